@@ -1,0 +1,60 @@
+//! Every label, annotation, taint and finalizer key.
+
+/// The controller keeps it on deployments and sets, the provider on machines.
+pub const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
+/// Kubernetes adds it for `--cascade=orphan`: the children must outlive their owner.
+pub const ORPHAN_FINALIZER: &str = "orphan";
+
+// Labels of sets and machines.
+pub const TEMPLATE_HASH: &str = "machine-template-hash";
+pub const NODE_NAME: &str = "node";
+pub const FORCE_DELETION: &str = "force-deletion";
+
+// Annotations of deployments and sets.
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+pub const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
+pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+pub const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+pub const ROLLBACK_TO: &str = "landfall.dev/rollback-to";
+pub const ROLLOUT: &str = "landfall.dev/rollout";
+const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+// The cluster autoscaler's side of the protocol.
+pub const TRIGGER_DELETION: &str = "node.machine.sapcloud.io/trigger-deletion-by-mcm";
+pub const SCALER_TIME: &str = "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time";
+pub const PRIORITY: &str = "machinepriority.machine.sapcloud.io";
+pub const MARKED_FOR_DELETION: &str = "machine.sapcloud.io/marked-for-deletion-time";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+/// The soft taint on the nodes of an old set, and the annotation on that set which records it.
+pub const PREFER_NO_SCHEDULE: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+/// The prefix keeps this taint out of the autoscaler's node templates.
+pub const FENCE: &str = "status-taint.cluster-autoscaler.kubernetes.io/landfall-fence";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// Says that a rollout, not a user, set [`SCALE_DOWN_DISABLED`].
+pub const SCALE_DOWN_DISABLED_BY_US: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";
+
+// Kubernetes's own.
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+/// The taints that follow a node's conditions and its cordon.
+pub const NODE_CONDITION_TAINTS: &str = "node.kubernetes.io/";
+pub const DAEMON_SET_GENERATION: &str = "deprecated.daemonset.template.generation";
+pub const DAEMON_POD_GENERATION: &str = "pod-template-generation";
+
+/// Whether an annotation travels between a deployment and its current set.
+pub fn is_copied(annotation: &str) -> bool {
+    const KEPT_APART: [&str; 8] = [
+        REVISION,
+        REVISION_HISTORY,
+        DESIRED_REPLICAS,
+        MAX_REPLICAS,
+        PREFER_NO_SCHEDULE,
+        UNFREEZE,
+        TRIGGER_DELETION,
+        LAST_APPLIED,
+    ];
+    !annotation.starts_with("landfall.dev/") && !KEPT_APART.contains(&annotation)
+}

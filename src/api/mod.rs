@@ -1,0 +1,48 @@
+//! Gardener's `machine.sapcloud.io/v1alpha1` kinds, and the keys that landfall reads and writes.
+
+/// Makes `$kind`, a struct with a `metadata` field, usable with `kube::Api`.
+macro_rules! resource {
+    ($kind:ident, $plural:literal) => {
+        impl k8s_openapi::Resource for $kind {
+            const API_VERSION: &'static str = $crate::api::API_VERSION;
+            const GROUP: &'static str = "machine.sapcloud.io";
+            const KIND: &'static str = stringify!($kind);
+            const VERSION: &'static str = "v1alpha1";
+            const URL_PATH_SEGMENT: &'static str = $plural;
+            type Scope = k8s_openapi::NamespaceResourceScope;
+        }
+
+        impl k8s_openapi::Metadata for $kind {
+            type Ty = kube::api::ObjectMeta;
+
+            fn metadata(&self) -> &Self::Ty {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut Self::Ty {
+                &mut self.metadata
+            }
+        }
+    };
+}
+
+mod class;
+mod condition;
+pub mod crd;
+mod deployment;
+pub mod keys;
+mod machine;
+mod set;
+mod template;
+
+pub use class::*;
+pub use condition::*;
+pub use deployment::*;
+pub use machine::*;
+pub use set::*;
+pub use template::*;
+
+pub const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+
+/// Labels or annotations.
+pub type Labels = std::collections::BTreeMap<String, String>;

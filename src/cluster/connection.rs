@@ -1,0 +1,80 @@
+//! A client with a rate limit and deadlines, neither of which kube has.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use kube::core::Status;
+use kube::{Client, Config};
+use tokio::sync::Semaphore;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+/// Each request in flight takes a connection of its own.
+const MAX_IN_FLIGHT: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    pub per_second: f64,
+    pub burst: NonZeroU32,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// Requests that do not go through [`Cluster::call`], such as watches and the lease, never queue.
+    pub client: Client,
+    limiter: Arc<DefaultDirectRateLimiter>,
+    in_flight: Arc<Semaphore>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("no answer from the API server within {DEADLINE:?}")]
+    TimedOut,
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            // The layers above the root cause only say, several times, that a request failed.
+            other => Self::Failed(anyhow::anyhow!("{}", anyhow::Error::from(other).root_cause())),
+        }
+    }
+}
+
+impl Error {
+    /// The HTTP status, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            Self::TimedOut | Self::Failed(_) => None,
+        }
+    }
+}
+
+impl Cluster {
+    pub fn new(mut config: Config, rate: Rate) -> anyhow::Result<Self> {
+        // kube would repeat a refused eviction for minutes, and a create whose reply was lost.
+        config.default_retry = false;
+        let period = Duration::try_from_secs_f64(1.0 / rate.per_second).ok();
+        let quota = period.and_then(Quota::with_period);
+        let quota = quota.ok_or_else(|| anyhow::anyhow!("--kube-api-qps must be above 0"))?;
+        Ok(Self {
+            client: config.try_into()?,
+            limiter: Arc::new(RateLimiter::direct(quota.allow_burst(rate.burst))),
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+        })
+    }
+
+    /// Runs one request in its turn. Turns are given in the order in which they were asked for.
+    pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        let _slot = self.in_flight.acquire().await;
+        self.limiter.until_ready().await;
+        Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| Error::TimedOut)??)
+    }
+}

@@ -1,0 +1,7 @@
+//! landfall rolls pools of Kubernetes machines so that each pod moves once. `docs/architecture.md` is the map.
+
+pub mod api;
+pub mod cli;
+pub mod cluster;
+pub mod model;
+pub mod telemetry;

@@ -1,0 +1,86 @@
+use k8s_openapi::api::policy::v1 as policy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+
+use super::{Meta, Object, Pod, Stage};
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    /// `namespace/name`
+    pub id: String,
+    pub namespace: String,
+    /// An absent selector selects no pod, an empty one every pod.
+    selector: Option<Selector>,
+    always_allows_unready: bool,
+    /// Its status is for its present spec. Until then the API refuses every eviction.
+    pub settled: bool,
+    pub allowed: usize,
+    pub healthy: usize,
+    pub needed: usize,
+    pub expected: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetSpec {
+    selector: Option<LabelSelector>,
+    unhealthy_pod_eviction_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetStatus {
+    observed_generation: i64,
+    disruptions_allowed: usize,
+    current_healthy: usize,
+    desired_healthy: usize,
+    expected_pods: usize,
+}
+
+impl Object for Budget {
+    type Api = policy::PodDisruptionBudget;
+    type Spec = BudgetSpec;
+    type Status = BudgetStatus;
+
+    fn new(meta: Meta, spec: BudgetSpec, status: BudgetStatus) -> Self {
+        let settled = status.observed_generation >= meta.generation;
+        Self {
+            id: meta.qualified_name(),
+            namespace: meta.namespace,
+            selector: spec.selector.and_then(|selector| selector.try_into().ok()),
+            always_allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+            settled,
+            allowed: if settled { status.disruptions_allowed } else { 0 },
+            healthy: status.current_healthy,
+            needed: status.desired_healthy,
+            expected: status.expected_pods,
+        }
+    }
+
+    fn key(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Budget {
+    /// Whether the Eviction API consults this budget for `pod`.
+    pub fn covers(&self, pod: &Pod) -> bool {
+        matches!(pod.stage, Stage::Ready | Stage::Unready)
+            && !pod.is_deleting()
+            && pod.namespace() == self.namespace
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels))
+    }
+
+    /// Whether evicting `pod`, which it covers, takes one of the allowed disruptions.
+    pub fn charges_for(&self, pod: &Pod) -> bool {
+        let spares_unready = self.always_allows_unready || (self.needed > 0 && self.healthy >= self.needed);
+        pod.stage == Stage::Ready || !spares_unready
+    }
+
+    /// It would allow nothing even with every pod healthy.
+    pub fn never_allows(&self) -> bool {
+        self.settled && self.allowed == 0 && self.expected > 0 && self.needed >= self.expected
+    }
+}

@@ -1,0 +1,155 @@
+//! The four machine kinds.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Meta, Object, Readable, Record};
+use crate::api::{self, CurrentStatus, LastOperation, Phase, Settings, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deployment {
+    pub meta: Meta,
+    /// The error names the field that does not decode.
+    pub spec: Result<api::MachineDeploymentSpec, String>,
+    pub status: api::MachineDeploymentStatus,
+}
+
+impl Object for Deployment {
+    type Api = api::MachineDeployment;
+    type Spec = Readable<api::MachineDeploymentSpec>;
+    type Status = Readable<api::MachineDeploymentStatus>;
+
+    fn new(meta: Meta, spec: Self::Spec, status: Self::Status) -> Self {
+        Self { meta, spec: spec.0, status: status.0.unwrap_or_default() }
+    }
+
+    fn key(&self) -> &str {
+        &self.meta.name
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Set {
+    pub meta: Meta,
+    /// The error names the field that does not decode.
+    pub spec: Result<api::MachineSetSpec, String>,
+    pub status: api::MachineSetStatus,
+    /// 0 if it has none.
+    pub revision: u64,
+    pub record: Option<Record>,
+}
+
+impl Object for Set {
+    type Api = api::MachineSet;
+    type Spec = Readable<api::MachineSetSpec>;
+    type Status = Readable<api::MachineSetStatus>;
+
+    fn new(meta: Meta, spec: Self::Spec, status: Self::Status) -> Self {
+        let revision = meta.annotation(keys::REVISION).and_then(|text| text.parse().ok()).unwrap_or(0);
+        let record = meta.annotation(keys::ROLLOUT).and_then(|text| serde_json::from_str(text).ok());
+        Self { meta, spec: spec.0, status: status.0.unwrap_or_default(), revision, record }
+    }
+
+    fn key(&self) -> &str {
+        &self.meta.name
+    }
+}
+
+impl Set {
+    pub fn template(&self) -> Option<&api::Template> {
+        self.spec.as_ref().ok()?.template.as_ref()
+    }
+
+    pub fn class_name(&self) -> &str {
+        self.template().map_or("", api::Template::class_name)
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.spec.as_ref().ok().and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub meta: Meta,
+    pub class_kind: String,
+    pub settings: Settings,
+    pub provider_id: Option<String>,
+    pub phase: Option<Phase>,
+    /// The last operation, if it failed.
+    pub failure: Option<LastOperation>,
+    /// Lower goes first.
+    pub priority: i32,
+    pub marked_for_deletion: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineStatus {
+    current_status: CurrentStatus,
+    last_operation: Option<LastOperation>,
+}
+
+impl Object for Machine {
+    type Api = api::Machine;
+    type Spec = Value;
+    type Status = Readable<MachineStatus>;
+
+    fn new(meta: Meta, spec: Value, status: Self::Status) -> Self {
+        let status = status.0.unwrap_or_default();
+        Self {
+            class_kind: spec["class"]["kind"].as_str().unwrap_or_default().into(),
+            settings: Settings::of(&spec),
+            provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
+            phase: status.current_status.phase,
+            failure: status.last_operation.filter(LastOperation::has_failed),
+            priority: meta.annotation(keys::PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(3),
+            marked_for_deletion: meta
+                .annotation(keys::MARKED_FOR_DELETION)
+                .and_then(|text| text.parse().ok()),
+            meta,
+        }
+    }
+
+    fn key(&self) -> &str {
+        &self.meta.name
+    }
+}
+
+impl Machine {
+    pub fn node_name(&self) -> Option<&str> {
+        self.meta.labels.get(keys::NODE_NAME).map(String::as_str)
+    }
+
+    pub fn is(&self, phase: &Phase) -> bool {
+        self.phase.as_ref() == Some(phase)
+    }
+
+    /// By the provider's word.
+    pub fn is_available(&self) -> bool {
+        !self.meta.is_deleting() && matches!(self.phase, Some(Phase::Running | Phase::Available))
+    }
+}
+
+/// The controller needs to know only that a class exists.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Class {
+    name: String,
+    pub deleting: bool,
+}
+
+impl Object for Class {
+    type Api = api::MachineClass;
+    type Spec = IgnoredAny;
+    type Status = IgnoredAny;
+
+    fn new(meta: Meta, _: IgnoredAny, _: IgnoredAny) -> Self {
+        Self { deleting: meta.is_deleting(), name: meta.name }
+    }
+
+    fn key(&self) -> &str {
+        &self.name
+    }
+}

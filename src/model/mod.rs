@@ -1,0 +1,24 @@
+//! What landfall keeps of each object. All else is skipped while decoding, so it costs no memory, and a
+//! change to it (a heartbeat, say) compares as no change.
+
+mod budget;
+mod daemon_set;
+mod machines;
+mod node;
+mod placement;
+mod pod;
+mod record;
+mod resources;
+mod seen;
+mod store;
+
+pub use budget::Budget;
+pub use daemon_set::DaemonSet;
+pub use machines::{Class, Deployment, Machine, Set};
+pub use node::{Marks, Node, Readiness};
+pub use placement::Placement;
+pub use pod::{Owner, OwnerKind, Pod, Shape, Stage};
+pub use record::{Counts, Record};
+pub use resources::Resources;
+pub use seen::{Meta, Object, Readable, Seen};
+pub use store::{Change, Freshness, Store};

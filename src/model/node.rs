@@ -1,0 +1,129 @@
+use k8s_openapi::api::core::v1::{self as core, Taint};
+use serde::Deserialize;
+
+use super::seen::WireCondition;
+use super::{Meta, Object, Resources};
+use crate::api::{Labels, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub uid: String,
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub cordoned: bool,
+    pub readiness: Readiness,
+    pub allocatable: Resources,
+    /// The marks of landfall's that it carries.
+    pub marks: Marks,
+    /// The value of the autoscaler's annotation, whoever set it.
+    pub scale_down_disabled: Option<String>,
+    pub has_annotations: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    NotReady,
+    /// The Ready condition is Unknown: the kubelet is silent.
+    Unreachable,
+}
+
+/// What landfall can put on a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    pub soft_taint: bool,
+    pub fence: bool,
+    pub scale_down_disabled: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    allocatable: Resources,
+    conditions: Vec<WireCondition>,
+}
+
+impl Object for Node {
+    type Api = core::Node;
+    type Spec = NodeSpec;
+    type Status = NodeStatus;
+
+    fn new(mut meta: Meta, spec: NodeSpec, status: NodeStatus) -> Self {
+        let ready = status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let carries = |mark: Taint| spec.taints.iter().any(|taint| Marks::is_same_taint(taint, &mark));
+        Self {
+            readiness: match ready.map(|condition| condition.status.as_str()) {
+                Some("True") => Readiness::Ready,
+                Some("Unknown") => Readiness::Unreachable,
+                _ => Readiness::NotReady,
+            },
+            marks: Marks {
+                soft_taint: carries(Marks::soft_taint()),
+                fence: carries(Marks::fence()),
+                scale_down_disabled: meta.annotations.contains_key(keys::SCALE_DOWN_DISABLED_BY_US),
+            },
+            has_annotations: !meta.annotations.is_empty(),
+            scale_down_disabled: meta.annotations.remove(keys::SCALE_DOWN_DISABLED),
+            name: meta.name,
+            uid: meta.uid,
+            labels: meta.labels,
+            taints: spec.taints,
+            cordoned: spec.unschedulable,
+            allocatable: status.allocatable,
+        }
+    }
+
+    fn key(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
+
+    pub fn takes_pods(&self) -> bool {
+        self.is_ready() && !self.cordoned
+    }
+}
+
+impl Marks {
+    pub fn soft_taint() -> Taint {
+        taint(keys::PREFER_NO_SCHEDULE, "PreferNoSchedule")
+    }
+
+    pub fn fence() -> Taint {
+        taint(keys::FENCE, "NoSchedule")
+    }
+
+    /// `taints` with exactly these marks among them. Those of others keep their order.
+    pub fn applied_to(self, taints: &[Taint]) -> Vec<Taint> {
+        let mut taints = taints.to_vec();
+        for (wanted, mark) in [(self.soft_taint, Self::soft_taint()), (self.fence, Self::fence())] {
+            match taints.iter().position(|taint| Self::is_same_taint(taint, &mark)) {
+                None if wanted => taints.push(mark),
+                Some(index) if !wanted => drop(taints.remove(index)),
+                _ => {}
+            }
+        }
+        taints
+    }
+
+    /// A node has one taint for each key and effect.
+    fn is_same_taint(a: &Taint, b: &Taint) -> bool {
+        a.key == b.key && a.effect == b.effect
+    }
+}
+
+fn taint(key: &str, effect: &str) -> Taint {
+    Taint { key: key.into(), value: Some("True".into()), effect: effect.into(), time_added: None }
+}

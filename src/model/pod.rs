@@ -1,0 +1,270 @@
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{self as core, NodeSelector, Toleration};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::seen::WireCondition;
+use super::{Meta, Object, Placement, Resources};
+use crate::api::{Labels, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    /// `namespace/name`
+    pub id: String,
+    pub uid: String,
+    pub node: Option<String>,
+    pub stage: Stage,
+    pub created: Timestamp,
+    /// When its deletion was asked for, which is a grace period before its `deletionTimestamp`.
+    pub deletion_requested: Option<Timestamp>,
+    pub deletion_due: Option<Timestamp>,
+    /// The Eviction API has accepted its removal.
+    pub evicted: bool,
+    pub finalizers: Vec<String>,
+    pub shape: Arc<Shape>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The scheduler found no node for it.
+    Unschedulable,
+    /// Otherwise Pending.
+    Starting,
+    Unready,
+    Ready,
+    Finished,
+}
+
+/// What the replicas of a workload have in common.
+#[derive(Debug, PartialEq)]
+pub struct Shape {
+    pub labels: Labels,
+    pub owner: Option<Owner>,
+    pub requests: Resources,
+    pub placement: Placement,
+    /// The names of its PersistentVolumeClaims.
+    pub claims: Vec<String>,
+    /// Whether requests and placement are all that decide where it can run.
+    pub plain: bool,
+    pub safe_to_evict: bool,
+    pub mirror: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub kind: OwnerKind,
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnerKind {
+    /// A ReplicaSet or a StatefulSet, which replaces a pod that goes.
+    Replicated,
+    DaemonSet,
+    Other,
+}
+
+impl Pod {
+    pub fn namespace(&self) -> &str {
+        self.id.split_once('/').unwrap_or_default().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.id.split_once('/').unwrap_or_default().1
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_requested.is_some()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.stage == Stage::Ready && !self.is_deleting()
+    }
+
+    /// Whether a drain must see it gone. DaemonSet, mirror and finished pods go with their node.
+    pub fn holds_drain(&self) -> bool {
+        self.stage != Stage::Finished && !self.shape.mirror && self.owner_of(OwnerKind::DaemonSet).is_none()
+    }
+
+    /// The UID of its controller, if that is of this kind.
+    pub fn owner_of(&self, kind: OwnerKind) -> Option<&str> {
+        self.shape.owner.as_ref().filter(|owner| owner.kind == kind).map(|owner| owner.uid.as_str())
+    }
+}
+
+impl Object for Pod {
+    type Api = core::Pod;
+    type Spec = PodSpec;
+    type Status = PodStatus;
+
+    fn new(meta: Meta, mut spec: PodSpec, status: PodStatus) -> Self {
+        let condition = |kind| status.conditions.iter().find(|condition| condition.kind == kind);
+        let stage = match status.phase.as_str() {
+            "Succeeded" | "Failed" => Stage::Finished,
+            _ if condition("Ready").is_some_and(|ready| ready.status == "True") => Stage::Ready,
+            "Running" | "Unknown" => Stage::Unready,
+            _ if condition("PodScheduled").is_some_and(|it| it.reason == "Unschedulable") => {
+                Stage::Unschedulable
+            }
+            _ => Stage::Starting,
+        };
+        let owner = meta.controller().map(|owner| Owner {
+            kind: match (owner.api_version.as_str(), owner.kind.as_str()) {
+                ("apps/v1", "ReplicaSet" | "StatefulSet") => OwnerKind::Replicated,
+                (_, "DaemonSet") => OwnerKind::DaemonSet,
+                _ => OwnerKind::Other,
+            },
+            uid: owner.uid.clone(),
+        });
+        let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds);
+        let claims = spec.claims(&meta.name);
+        Self {
+            id: meta.qualified_name(),
+            node: spec.node_name.take(),
+            stage,
+            created: meta.created,
+            deletion_requested: meta.deleted.map(|due| due.checked_sub(grace).unwrap_or(due)),
+            deletion_due: meta.deleted,
+            evicted: condition("DisruptionTarget")
+                .is_some_and(|it| it.status == "True" && it.reason == "EvictionByEvictionAPI"),
+            shape: Arc::new(Shape {
+                owner,
+                requests: spec.requests(),
+                plain: claims.is_empty() && spec.is_plain(),
+                claims,
+                placement: spec.into_placement(),
+                safe_to_evict: meta.annotation(keys::SAFE_TO_EVICT) != Some("false"),
+                mirror: meta.annotations.contains_key(keys::MIRROR_POD),
+                labels: meta.labels,
+            }),
+            uid: meta.uid,
+            finalizers: meta.finalizers,
+        }
+    }
+
+    fn key(&self) -> &str {
+        &self.id
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PodStatus {
+    phase: String,
+    conditions: Vec<WireCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    node_name: Option<String>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Requirements,
+    overhead: Resources,
+    node_selector: Labels,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+    topology_spread_constraints: Vec<Spread>,
+    volumes: Vec<Volume>,
+    resource_claims: Vec<IgnoredAny>,
+    scheduler_name: String,
+}
+
+impl PodSpec {
+    fn requests(&self) -> Resources {
+        let mut requests = Resources::default();
+        let (sidecars, setup): (Vec<_>, Vec<_>) =
+            self.init_containers.iter().partition(|container| container.restart_policy == "Always");
+        self.containers.iter().for_each(|container| requests.add(&container.resources.requests));
+        setup.iter().for_each(|container| requests.raise_to(&container.resources.requests));
+        sidecars.iter().for_each(|container| requests.add(&container.resources.requests));
+        requests.raise_to(&self.resources.requests);
+        requests.add(&self.overhead);
+        requests.add(&Resources::one_pod());
+        requests
+    }
+
+    fn claims(&self, pod: &str) -> Vec<String> {
+        let claim = |volume: &Volume| match &volume.persistent_volume_claim {
+            Some(claim) => Some(claim.claim_name.clone()),
+            None => volume.ephemeral.map(|_| format!("{pod}-{}", volume.name)),
+        };
+        self.volumes.iter().filter_map(claim).collect()
+    }
+
+    fn is_plain(&self) -> bool {
+        let mut ports = self.containers.iter().chain(&self.init_containers).flat_map(|each| &each.ports);
+        ports.all(|port| port.host_port == 0)
+            && self.topology_spread_constraints.iter().all(|it| it.when_unsatisfiable == "ScheduleAnyway")
+            && self.affinity.pod_affinity.required.is_empty()
+            && self.affinity.pod_anti_affinity.required.is_empty()
+            && self.resource_claims.is_empty()
+            && ["", "default-scheduler"].contains(&self.scheduler_name.as_str())
+    }
+
+    pub(super) fn into_placement(self) -> Placement {
+        Placement {
+            node_selector: self.node_selector,
+            node_affinity: self.affinity.node_affinity.required.map(|it| it.node_selector_terms),
+            tolerations: self.tolerations,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    resources: Requirements,
+    ports: Vec<Port>,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    host_port: i32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Required<Option<NodeSelector>>,
+    pod_affinity: Required<Vec<IgnoredAny>>,
+    pod_anti_affinity: Required<Vec<IgnoredAny>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Required<T: Default> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spread {
+    when_unsatisfiable: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<Claim>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Claim {
+    claim_name: String,
+}

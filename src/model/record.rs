@@ -1,0 +1,30 @@
+//! What a rollout remembers across restarts. It is stored as JSON in an annotation on the current set,
+//! so fields may be added but never renamed.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// The revision that it rolls to. A set that is revived gets a new one, and with it a new record.
+    pub revision: u64,
+    pub started: Timestamp,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// The fence was lowered for a wave, and stays down while more old machines than this are left.
+    pub fence_down_until: Option<usize>,
+    /// The event on the scheduler's sampling has been sent.
+    pub warned_of_sampling: bool,
+}
+
+/// What a rollout did to pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Counts {
+    pub evictions: u64,
+    pub landed_on_current: u64,
+    pub landed_on_outdated: u64,
+    pub moved_again: u64,
+}

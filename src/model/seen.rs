@@ -1,0 +1,155 @@
+//! Decoding an object as the API server sends it.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
+use kube::api::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::api::Labels;
+
+/// The trimmed form of one kind.
+pub trait Object: Clone + Debug + PartialEq + Send + 'static {
+    type Api: Resource<DynamicType = ()>;
+    type Spec: DeserializeOwned + Default;
+    type Status: DeserializeOwned + Default;
+
+    fn new(meta: Meta, spec: Self::Spec, status: Self::Status) -> Self;
+
+    /// Unique within a watch: the name, or `namespace/name` for kinds watched in all namespaces.
+    fn key(&self) -> &str;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub generation: i64,
+    #[serde(rename = "creationTimestamp")]
+    pub created: Timestamp,
+    #[serde(rename = "deletionTimestamp")]
+    pub deleted: Option<Timestamp>,
+    pub deletion_grace_period_seconds: i64,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerReference>,
+    /// Moved to [`Seen`] at once, so that a new version alone is not a change.
+    resource_version: Option<String>,
+}
+
+impl Meta {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|each| each == finalizer)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deleted.is_some()
+    }
+
+    pub(super) fn qualified_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+}
+
+/// One version of a trimmed object, in the form that `kube::Api` and its watcher need.
+#[derive(Clone, Debug)]
+pub struct Seen<T> {
+    pub object: T,
+    /// Holds the resource version and nothing else.
+    meta: ObjectMeta,
+}
+
+impl<T> Seen<T> {
+    pub fn into_parts(self) -> (T, String) {
+        (self.object, self.meta.resource_version.unwrap_or_default())
+    }
+}
+
+impl<'de, T: Object> Deserialize<'de> for Seen<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Wire<Spec: Default, Status: Default> {
+            metadata: Meta,
+            spec: Spec,
+            status: Status,
+        }
+        let Wire { mut metadata, spec, status } = Wire::<T::Spec, T::Status>::deserialize(deserializer)?;
+        let meta = ObjectMeta { resource_version: metadata.resource_version.take(), ..ObjectMeta::default() };
+        Ok(Self { object: T::new(metadata, spec, status), meta })
+    }
+}
+
+impl<T: Object> Resource for Seen<T> {
+    type DynamicType = ();
+    type Scope = <T::Api as Resource>::Scope;
+
+    fn kind(none: &()) -> Cow<'_, str> {
+        T::Api::kind(none)
+    }
+
+    fn group(none: &()) -> Cow<'_, str> {
+        T::Api::group(none)
+    }
+
+    fn version(none: &()) -> Cow<'_, str> {
+        T::Api::version(none)
+    }
+
+    fn plural(none: &()) -> Cow<'_, str> {
+        T::Api::plural(none)
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
+
+/// A part of a custom resource that may not decode. It then holds the field and the cause, and the watch
+/// goes on.
+#[derive(Debug)]
+pub struct Readable<T>(pub Result<T, String>);
+
+impl<T: Default> Default for Readable<T> {
+    fn default() -> Self {
+        Self(Ok(T::default()))
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Readable<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let decoded = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(raw.get()));
+        Ok(Self(decoded.map_err(|error| error.to_string())))
+    }
+}
+
+/// The part of a node's or a pod's condition that landfall reads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct WireCondition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+}
