@@ -1,0 +1,6 @@
+//! The binary against a real control plane.
+
+#[allow(dead_code, unused_imports)]
+mod rig;
+
+mod crds;

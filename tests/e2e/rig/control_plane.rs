@@ -1,0 +1,71 @@
+//! One run of `hack/control-plane`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+use super::{Api, Object};
+
+pub struct ControlPlane {
+    pub api: Api,
+    pub folder: PathBuf,
+    script: Child,
+}
+
+impl ControlPlane {
+    /// With `LANDFALL_KEEP_LOGS` set, the logs outlive it.
+    pub fn start(options: &[&str]) -> Self {
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/hack/control-plane"))
+            .args(options)
+            .args(std::env::var_os("LANDFALL_KEEP_LOGS").map(|_| "--keep-logs"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            // A signal to our whole group must not cut its clean-up short.
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        let line = BufReader::new(script.stdout.take().unwrap()).lines().next();
+        let folder = PathBuf::from(line.expect("hack/control-plane failed").unwrap());
+        Self { api: Api::connect(&folder.join("admin.kubeconfig")), folder, script }
+    }
+
+    /// `user` is `admin`, `controller` or `provider`.
+    pub fn kubeconfig(&self, user: &str) -> String {
+        format!("{}/{user}.kubeconfig", self.folder.display())
+    }
+
+    /// The audit log's entries for the requests of `user`, oldest first. A watch appears when it starts.
+    pub fn audit(&self, user: &str) -> Vec<Object> {
+        let log = fs::read_to_string(self.folder.join("audit.log")).unwrap_or_default();
+        // The last line may be half written.
+        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let entries = lines.map(|line| Object::from(serde_json::from_str::<Value>(line).unwrap()));
+        entries
+            .filter(|entry| entry["user"]["username"] == user)
+            .filter(|entry| entry["verb"] != "watch" || entry["stage"] == "ResponseStarted")
+            .collect()
+    }
+
+    /// How often `user` has sent each request, under names such as `create pods/eviction`.
+    pub fn requests(&self, user: &str) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for entry in self.audit(user) {
+            let [verb, resource, part] =
+                ["/verb", "/objectRef/resource", "/objectRef/subresource"].map(|field| entry.text(field));
+            *counts.entry(format!("{verb} {resource}/{part}").trim_end_matches('/').into()).or_default() += 1;
+        }
+        counts
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        // This closes its standard input first, which tells it to clean up.
+        self.script.wait().unwrap();
+    }
+}
