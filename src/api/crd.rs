@@ -107,6 +107,14 @@ fn make_structural(schema: &mut Schema) {
     }
     if schema.get("x-kubernetes-int-or-string").is_some() {
         schema.remove("type");
+        // A field with no description of its own would get the one of the Go type.
+        if schema
+            .get("description")
+            .and_then(Value::as_str)
+            .is_some_and(|text| text.starts_with("IntOrString"))
+        {
+            schema.remove("description");
+        }
     }
     schema.remove("default");
     schema.remove("title");

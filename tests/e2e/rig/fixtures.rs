@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BUDGET, CLASS, DAEMON_SET, Kind, MACHINE, POD, POOL, WORKLOAD};
+use super::{BUDGET, CLASS, DAEMON_SET, Kind, MACHINE, POD, POOL, SET, WORKLOAD};
 
 /// Chainable changes to a manifest.
 pub trait Manifest: Sized {
@@ -73,6 +73,11 @@ pub fn pool(name: &str, class: &str, replicas: usize) -> Value {
         "template": {"metadata": {"labels": {"name": name}}, "spec": machine_spec(class)},
     });
     manifest(POOL, name).with("spec", spec).limits(1, 0)
+}
+
+/// A MachineSet with no deployment, otherwise like a pool.
+pub fn machine_set(name: &str, class: &str, replicas: usize) -> Value {
+    pool(name, class, replicas).merge(manifest(SET, name)).with("spec.strategy", Value::Null)
 }
 
 fn pod_spec(requests: Value) -> Value {

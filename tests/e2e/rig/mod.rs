@@ -17,6 +17,7 @@ mod state;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -153,6 +154,25 @@ impl Rig {
     #[track_caller]
     pub fn scale(&self, kind: Kind, name: &str, replicas: usize) {
         self.patch(kind, &format!("{name}/scale"), field("spec.replicas", replicas));
+    }
+
+    /// Runs kubectl against the control cluster, and returns what it printed.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        let output = Command::new("sh")
+            .args([
+                "-c",
+                r#"PATH=$("$0" kubectl) && exec kubectl "$@""#,
+                concat!(env!("CARGO_MANIFEST_DIR"), "/hack/tools"),
+            ])
+            .args(arguments)
+            .env("KUBECONFIG", self.control.kubeconfig("admin"))
+            .env("KUBECACHEDIR", self.control.folder.join("kubectl"))
+            .stderr(Stdio::inherit())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "kubectl {arguments:?} failed");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Creates a pool, a machine or a workload, and waits until it is up.

@@ -54,6 +54,10 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn until_exit(&mut self) -> ExitStatus {
         poll(PATIENCE, || self.child.try_wait().unwrap()).expect("the process does not exit")
     }
