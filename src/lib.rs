@@ -4,4 +4,5 @@ pub mod api;
 pub mod cli;
 pub mod cluster;
 pub mod model;
+pub mod provider;
 pub mod telemetry;

@@ -36,6 +36,17 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 /// Says that a rollout, not a user, set [`SCALE_DOWN_DISABLED`].
 pub const SCALE_DOWN_DISABLED_BY_US: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";
 
+// The simulated provider's.
+pub const SIMULATED_CLASS: &str = "landfall.dev/simulated-class";
+/// The taint that keeps real workloads off simulated nodes.
+pub const SIMULATED: &str = "landfall.dev/simulated";
+/// A pod with this label runs on a simulated node and does not become ready.
+pub const SIMULATED_UNREADY: &str = "landfall.dev/simulated-unready";
+/// What a node got from its Machine's nodeTemplate, so that only that is ever removed.
+pub const APPLIED_TEMPLATE: &str = "landfall.dev/applied-node-template";
+/// Gardener's taint on a node that has joined and is not yet fit for workloads.
+pub const CRITICAL_COMPONENTS_NOT_READY: &str = "node.gardener.cloud/critical-components-not-ready";
+
 // Kubernetes's own.
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";

@@ -2,8 +2,11 @@
 
 mod crds;
 mod daemon;
+mod provider;
 
 use clap::Parser;
+
+pub(crate) use self::daemon::duration;
 
 /// Rolls pools of Kubernetes machines so that each pod moves once.
 #[derive(Debug, Parser)]
@@ -11,12 +14,16 @@ use clap::Parser;
 pub enum Command {
     /// Print the CustomResourceDefinitions as YAML
     Crds,
+    /// Run a built-in provider, which turns Machines into nodes
+    #[command(subcommand)]
+    Provider(Box<provider::Provider>),
 }
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Crds => crds::run(),
+            Self::Provider(provider) => provider.run().await,
         }
     }
 }

@@ -109,6 +109,12 @@ impl<T: Object> Store<T> {
         self.items.get(key).map(|item| item.version.as_str())
     }
 
+    /// For a kind that is watched in all namespaces.
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> {
+        // '0' is the character after '/'.
+        self.items.range(format!("{namespace}/")..format!("{namespace}0")).map(|(_, item)| &item.object)
+    }
+
     /// In the order of their keys.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> {
         self.items.values().map(|item| &item.object)

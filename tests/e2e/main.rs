@@ -4,3 +4,5 @@
 mod rig;
 
 mod crds;
+mod drain;
+mod provider;

@@ -1,0 +1,156 @@
+//! A Machine as its provider sees it, and the status that the provider writes.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{NodeCondition, ObjectReference};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::class::Span;
+use super::template::NodeTemplate;
+use crate::api::{self, LastOperation, Phase};
+use crate::model::{Meta, Object, Readable};
+use crate::provider::drain;
+
+const PROVIDER_ID: &str = "simulated://";
+const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const NODE_CONDITIONS: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub meta: Meta,
+    pub class: String,
+    pub provider_id: Option<String>,
+    /// Absent if it cannot be read.
+    pub template: Option<NodeTemplate>,
+    pub creation_timeout: Duration,
+    pub health_timeout: Option<Duration>,
+    pub drain_timeout: Option<Duration>,
+    /// The node conditions that are healthy only while False, separated by commas.
+    pub node_conditions: String,
+    /// The first field of the spec that cannot be read, and why. Such a field counts as not set.
+    pub flaw: Option<String>,
+    pub status: Status,
+}
+
+/// It holds no update times, so two that say the same are equal.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    pub phase: Option<Phase>,
+    pub operation: LastOperation,
+    pub conditions: Vec<NodeCondition>,
+    pub notes: Notes,
+}
+
+/// The whole state of a simulated VM, kept as JSON in `status.lastKnownState`.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Notes {
+    pub powered_on: Option<Timestamp>,
+    /// It has had a Node.
+    pub joined: bool,
+    pub unhealthy_since: Option<Timestamp>,
+    pub drain: Option<drain::Record>,
+    pub powered_off: Option<Timestamp>,
+}
+
+impl Object for Machine {
+    type Api = api::Machine;
+    type Spec = Value;
+    type Status = Readable<api::MachineStatus>;
+
+    fn new(meta: Meta, spec: Value, status: Self::Status) -> Self {
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let template = NodeTemplate::read(&spec["nodeTemplate"]);
+        let mut flaw = template.as_ref().err().cloned();
+        let mut timeout = |field| {
+            let span = Span::try_from(text(&spec[field])?);
+            span.map(|span| span.0).map_err(|error| flaw.get_or_insert(format!("spec.{field}: {error}"))).ok()
+        };
+        let status = status.0.unwrap_or_default();
+        let notes = status.last_known_state.and_then(|notes| serde_json::from_str(&notes).ok());
+        Self {
+            meta,
+            class: text(&spec["class"]["name"]).unwrap_or_default(),
+            provider_id: text(&spec["providerID"]),
+            template: template.ok(),
+            drain_timeout: timeout("drainTimeout"),
+            creation_timeout: timeout("creationTimeout").unwrap_or(CREATION_TIMEOUT),
+            health_timeout: Some(timeout("healthTimeout").unwrap_or(HEALTH_TIMEOUT))
+                .filter(|_| spec["disableHealthTimeout"] != true),
+            node_conditions: text(&spec["nodeConditions"]).unwrap_or(NODE_CONDITIONS.into()),
+            flaw,
+            status: Status {
+                phase: status.current_status.and_then(|current| current.phase),
+                operation: LastOperation {
+                    last_update_time: None,
+                    ..status.last_operation.unwrap_or_default()
+                },
+                conditions: status.conditions.unwrap_or_default(),
+                notes: notes.unwrap_or_default(),
+            },
+        }
+    }
+
+    fn key(&self) -> &str {
+        &self.meta.name
+    }
+}
+
+impl Machine {
+    /// The provider ID is the VM: there is nothing else to it.
+    pub fn has_vm(&self) -> bool {
+        self.provider_id.as_ref().is_some_and(|id| id.starts_with(PROVIDER_ID))
+    }
+
+    pub fn vm_id(&self) -> String {
+        let Meta { namespace, name, .. } = &self.meta;
+        self.provider_id.clone().unwrap_or_else(|| format!("{PROVIDER_ID}{namespace}/{name}"))
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(api::API_VERSION.into()),
+            kind: Some("Machine".into()),
+            namespace: Some(self.meta.namespace.clone()),
+            name: Some(self.meta.name.clone()),
+            uid: Some(self.meta.uid.clone()),
+            ..ObjectReference::default()
+        }
+    }
+}
+
+impl Status {
+    pub fn is(&self, phase: Phase) -> bool {
+        self.phase == Some(phase)
+    }
+
+    pub fn set(&mut self, phase: Phase, operation: &str, state: &str, description: impl Into<String>) {
+        self.phase = Some(phase);
+        self.operation = LastOperation {
+            kind: Some(operation.into()),
+            state: Some(state.into()),
+            description: Some(description.into()),
+            ..LastOperation::default()
+        };
+    }
+
+    /// The merge patch that leads here. Each update time moves only with its own part.
+    pub fn patch_from(&self, before: &Self, now: Timestamp) -> Value {
+        let now = format!("{now:.0}");
+        let mut status =
+            json!({"conditions": self.conditions, "lastKnownState": json!(self.notes).to_string()});
+        if self.phase != before.phase {
+            status["currentStatus"] = json!({"phase": self.phase, "lastUpdateTime": now});
+        }
+        if self.operation != before.operation {
+            status["lastOperation"] = json!(self.operation);
+            status["lastOperation"]["errorCode"] = json!(self.operation.error_code);
+            status["lastOperation"]["lastUpdateTime"] = json!(now);
+        }
+        json!({"status": status})
+    }
+}
