@@ -3,6 +3,8 @@
 pub mod api;
 pub mod cli;
 pub mod cluster;
+pub mod controller;
 pub mod model;
+pub mod plan;
 pub mod provider;
 pub mod telemetry;

@@ -1,5 +1,6 @@
 //! The command line, with one file for each command.
 
+mod controller;
 mod crds;
 mod daemon;
 mod provider;
@@ -12,6 +13,8 @@ pub(crate) use self::daemon::duration;
 #[derive(Debug, Parser)]
 #[command(name = "landfall", version)]
 pub enum Command {
+    /// Manage MachineDeployments and MachineSets
+    Controller(controller::Flags),
     /// Print the CustomResourceDefinitions as YAML
     Crds,
     /// Run a built-in provider, which turns Machines into nodes
@@ -22,6 +25,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Controller(flags) => controller::run(flags).await,
             Self::Crds => crds::run(),
             Self::Provider(provider) => provider.run().await,
         }

@@ -3,7 +3,9 @@
 mod connection;
 mod lease;
 mod watch;
+mod write;
 
 pub use connection::{Cluster, Error, Rate};
 pub use lease::{Lease, LeaseTiming};
 pub use watch::watch;
+pub use write::{Answer, Verb, Write};

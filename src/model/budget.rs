@@ -67,9 +67,11 @@ impl Object for Budget {
 impl Budget {
     /// Whether the Eviction API consults this budget for `pod`.
     pub fn covers(&self, pod: &Pod) -> bool {
-        matches!(pod.stage, Stage::Ready | Stage::Unready)
-            && !pod.is_deleting()
-            && pod.namespace() == self.namespace
+        pod.is_under_budgets() && self.selects(pod)
+    }
+
+    pub fn selects(&self, pod: &Pod) -> bool {
+        pod.namespace() == self.namespace
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels))
     }
 

@@ -99,12 +99,17 @@ impl Object for Machine {
 
     fn new(meta: Meta, spec: Value, status: Self::Status) -> Self {
         let status = status.0.unwrap_or_default();
+        let mut failure = status.last_operation.filter(LastOperation::has_failed);
+        // It is copied into statuses, which hold whole seconds and would otherwise never compare equal.
+        if let Some(time) = failure.as_mut().and_then(|failure| failure.last_update_time.as_mut()) {
+            time.0 = Timestamp::from_second(time.0.as_second()).unwrap_or(time.0);
+        }
         Self {
             class_kind: spec["class"]["kind"].as_str().unwrap_or_default().into(),
             settings: Settings::of(&spec),
             provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
             phase: status.current_status.phase,
-            failure: status.last_operation.filter(LastOperation::has_failed),
+            failure,
             priority: meta.annotation(keys::PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(3),
             marked_for_deletion: meta
                 .annotation(keys::MARKED_FOR_DELETION)

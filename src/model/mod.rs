@@ -2,6 +2,7 @@
 //! change to it (a heartbeat, say) compares as no change.
 
 mod budget;
+mod caches;
 mod daemon_set;
 mod machines;
 mod node;
@@ -13,6 +14,7 @@ mod seen;
 mod store;
 
 pub use budget::Budget;
+pub use caches::{Caches, Kind, Update};
 pub use daemon_set::DaemonSet;
 pub use machines::{Class, Deployment, Machine, Set};
 pub use node::{Marks, Node, Readiness};

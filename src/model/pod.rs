@@ -79,6 +79,16 @@ impl Pod {
         self.deletion_requested.is_some()
     }
 
+    /// An eviction shows a moment before the deletion does.
+    pub fn is_leaving(&self) -> bool {
+        self.is_deleting() || self.evicted
+    }
+
+    /// Whether the Eviction API consults disruption budgets for it.
+    pub fn is_under_budgets(&self) -> bool {
+        matches!(self.stage, Stage::Ready | Stage::Unready) && !self.is_deleting()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.stage == Stage::Ready && !self.is_deleting()
     }

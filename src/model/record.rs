@@ -1,6 +1,8 @@
 //! What a rollout remembers across restarts. It is stored as JSON in an annotation on the current set,
 //! so fields may be added but never renamed.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +13,8 @@ pub struct Record {
     /// The revision that it rolls to. A set that is revived gets a new one, and with it a new record.
     pub revision: u64,
     pub started: Timestamp,
+    /// It returns to a set that was current before.
+    pub is_rollback: bool,
     #[serde(flatten)]
     pub counts: Counts,
     /// The fence was lowered for a wave, and stays down while more old machines than this are left.
@@ -27,4 +31,20 @@ pub struct Counts {
     pub landed_on_current: u64,
     pub landed_on_outdated: u64,
     pub moved_again: u64,
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl Counts {
+    /// Adds what `after` has counted since `before`.
+    pub fn add_difference(&mut self, after: Self, before: Self) {
+        self.evictions += after.evictions - before.evictions;
+        self.landed_on_current += after.landed_on_current - before.landed_on_current;
+        self.landed_on_outdated += after.landed_on_outdated - before.landed_on_outdated;
+        self.moved_again += after.moved_again - before.moved_again;
+    }
 }

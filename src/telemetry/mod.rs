@@ -1,4 +1,7 @@
 //! What landfall tells people: logs, events, metrics and health.
 
 pub mod events;
+pub mod http;
 pub mod logs;
+pub mod metrics;
+pub mod recorder;

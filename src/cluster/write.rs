@@ -1,0 +1,116 @@
+//! Sending one write, and sorting out what its answer means.
+
+use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::core::Request;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Cluster, Error};
+use crate::model::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub verb: Verb,
+    pub kind: Kind,
+    /// Absent for a node.
+    pub namespace: Option<String>,
+    /// Empty for a create.
+    pub name: String,
+    pub body: Value,
+    /// For an adoption: the new owner's kind, name and UID. The garbage collector would delete the child of
+    /// an owner that has gone, so the owner is read first.
+    pub owner: Option<(Kind, String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    MergePatch,
+    MergePatchStatus,
+    JsonPatch,
+    Delete,
+    Evict,
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    Done {
+        name: String,
+        version: String,
+    },
+    /// The object is no longer as the cache shows it.
+    Conflict,
+    /// Nothing was changed.
+    Refused(String),
+    /// It may have taken effect.
+    Unknown(String),
+}
+
+/// A deletion can be answered with a Status, which has none of these.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReplyMeta {
+    name: String,
+    uid: String,
+    resource_version: String,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    #[serde(default)]
+    metadata: ReplyMeta,
+}
+
+impl Write {
+    pub async fn send(&self, cluster: &Cluster) -> Answer {
+        if let Some((kind, name, uid)) = &self.owner {
+            let request = Request::new(kind.path(self.namespace.as_deref())).get(name, &GetParams::default());
+            match call(cluster, request).await {
+                Ok(owner) if owner.uid == *uid && owner.deletion_timestamp.is_none() => {}
+                Ok(_) => return Answer::Refused(format!("its new owner {name} is being deleted")),
+                Err(error) => return Answer::Refused(error.to_string()),
+            }
+        }
+        match call(cluster, self.request()).await {
+            Ok(reply) => Answer::Done { name: reply.name, version: reply.resource_version },
+            Err(error) => match error.code() {
+                Some(409) if self.verb != Verb::Evict => Answer::Conflict,
+                Some(400..500) => Answer::Refused(error.to_string()),
+                _ => Answer::Unknown(error.to_string()),
+            },
+        }
+    }
+
+    fn request(&self) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+        let (collection, name) = (Request::new(self.kind.path(self.namespace.as_deref())), &self.name);
+        let post = PostParams { field_manager: Some("landfall".into()), ..PostParams::default() };
+        let patch = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };
+        let bytes = || self.body.to_string().into_bytes();
+        match self.verb {
+            Verb::Create => collection.create(&post, bytes()),
+            Verb::Evict => collection.create_subresource("eviction", name, &PostParams::default(), bytes()),
+            Verb::MergePatch => collection.patch(name, &patch, &Patch::Merge(&self.body)),
+            Verb::MergePatchStatus => {
+                collection.patch_subresource("status", name, &patch, &Patch::Merge(&self.body))
+            }
+            Verb::JsonPatch => {
+                let operations = Deserialize::deserialize(&self.body)
+                    .map_err(kube::core::request::Error::SerializeBody)?;
+                collection.patch(name, &patch, &Patch::<()>::Json(operations))
+            }
+            Verb::Delete => {
+                collection.delete(name, &Default::default()).map(|request| request.map(|_| bytes()))
+            }
+        }
+    }
+}
+
+async fn call(
+    cluster: &Cluster,
+    request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+) -> Result<ReplyMeta, Error> {
+    let reply = cluster
+        .call(async { cluster.client.request::<Reply>(request.map_err(kube::Error::BuildRequest)?).await });
+    Ok(reply.await?.metadata)
+}

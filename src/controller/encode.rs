@@ -1,0 +1,222 @@
+//! From an action to a request. Each is a patch, so fields that landfall does not know survive, and each
+//! fails if what it was planned from has changed.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::{Map, Value, json};
+
+use crate::api::{API_VERSION, Template, keys};
+use crate::cluster::{Verb, Write};
+use crate::model::{Caches, Kind, Marks, Meta, Node, Set};
+use crate::plan::{Action, Edit, NewSet, Target};
+
+pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
+    let version = |target: Target| caches.version(target.kind, &target.meta.name);
+    let on = |verb, target: Target, body| Write {
+        verb,
+        kind: target.kind,
+        namespace: Some(target.meta.namespace.clone()),
+        name: target.meta.name.clone(),
+        body,
+        owner: None,
+    };
+    let create =
+        |kind, owner: Target, body| Write { kind, name: String::new(), ..on(Verb::Create, owner, body) };
+    let delete = |target: Target| {
+        let preconditions = json!({"uid": target.meta.uid, "resourceVersion": version(target)});
+        on(Verb::Delete, target, json!({"preconditions": preconditions}))
+    };
+    let report = |target: Target, status: Value| {
+        let body = json!({"metadata": {"resourceVersion": version(target)}, "status": status});
+        on(Verb::MergePatchStatus, target, body)
+    };
+    match *action {
+        Action::CreateSet(deployment, ref set) => {
+            create(Kind::Set, deployment.into(), new_set(deployment.into(), set))
+        }
+        Action::CreateMachine(set) => create(Kind::Machine, set.into(), new_machine(set)),
+        Action::Edit(target, ref edit) => Write {
+            owner: edit
+                .owner
+                .flatten()
+                .map(|owner| (owner.kind, owner.meta.name.clone(), owner.meta.uid.clone())),
+            ..on(Verb::MergePatch, target, merge_patch(target, edit, version(target)))
+        },
+        Action::DeleteSet(set) => delete(set.into()),
+        Action::DeleteMachine(machine, _) => delete(machine.into()),
+        Action::Retune(machine, template, settings) => {
+            on(Verb::JsonPatch, machine.into(), retune(template, settings, version(machine.into())))
+        }
+        Action::MarkTerminating(machine) => {
+            let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(now);
+            let description = "Waiting for the provider to delete the machine";
+            report(
+                machine.into(),
+                json!({
+                    "currentStatus": {"phase": "Terminating", "lastUpdateTime": now},
+                    "lastOperation": {
+                        "type": "Delete", "state": "Processing", "description": description, "lastUpdateTime": now,
+                    },
+                }),
+            )
+        }
+        Action::ReportDeployment(deployment, ref status) => report(deployment.into(), json!(status)),
+        Action::ReportSet(set, ref status) => report(set.into(), json!(status)),
+        Action::Mark(node, marks) => Write {
+            verb: Verb::JsonPatch,
+            kind: Kind::Node,
+            namespace: None,
+            name: node.name.clone(),
+            body: mark(node, marks),
+            owner: None,
+        },
+        Action::Evict(pod) => Write {
+            verb: Verb::Evict,
+            kind: Kind::Pod,
+            namespace: Some(pod.namespace().into()),
+            name: pod.name().into(),
+            body: json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name()},
+                "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            }),
+            owner: None,
+        },
+    }
+}
+
+fn reference(owner: Target) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: owner.kind.resource().kind,
+        name: owner.meta.name.clone(),
+        uid: owner.meta.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+fn new_set(owner: Target, set: &NewSet) -> Value {
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": "MachineSet",
+        "metadata": {
+            "name": set.name,
+            "labels": set.labels,
+            "annotations": set.annotations,
+            "finalizers": [keys::FINALIZER],
+            "ownerReferences": [reference(owner)],
+        },
+        "spec": set.spec,
+    })
+}
+
+fn new_machine(set: &Set) -> Value {
+    let template = set.template();
+    let mut metadata = json!(template.and_then(|template| template.metadata().ok()).unwrap_or_default());
+    metadata["generateName"] = format!("{}-", set.meta.name).into();
+    metadata["ownerReferences"] = json!([reference(set.into())]);
+    json!({"apiVersion": API_VERSION, "kind": "Machine", "metadata": metadata, "spec": template.map(Template::spec)})
+}
+
+fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
+    let Meta { finalizers, owner_references, .. } = target.meta;
+    let mut patch = json!({"metadata": {"resourceVersion": version}});
+    if !edit.annotations.is_empty() {
+        patch["metadata"]["annotations"] = json!(edit.annotations);
+    }
+    if let Some(wanted) = edit.finalizer {
+        let others = finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
+        patch["metadata"]["finalizers"] = others.chain(wanted.then_some(keys::FINALIZER)).collect();
+    }
+    if let Some(owner) = edit.owner {
+        let is_replaced = |it: &OwnerReference| {
+            it.controller == Some(true) || owner.is_some_and(|new| new.meta.uid == it.uid)
+        };
+        let others = owner_references.iter().filter(|it| !is_replaced(it)).cloned();
+        patch["metadata"]["ownerReferences"] =
+            json!(Vec::from_iter(owner.map(reference).into_iter().chain(others)));
+    }
+    if let Some(hash) = &edit.hash {
+        patch["metadata"]["labels"][keys::TEMPLATE_HASH] = json!(hash);
+        if target.kind == Kind::Set {
+            patch["spec"]["selector"]["matchLabels"][keys::TEMPLATE_HASH] = json!(hash);
+        }
+    }
+    if let Some(replicas) = edit.replicas {
+        patch["spec"]["replicas"] = replicas.into();
+    }
+    if let Some((before, after)) = &edit.template {
+        patch["spec"]["template"] = difference(&json!(before), &json!(after));
+    }
+    if let Some((min_ready_seconds, preserved)) = edit.inherited {
+        patch["spec"]["minReadySeconds"] = json!(min_ready_seconds);
+        patch["spec"]["autoPreserveFailedMachineMax"] = json!(preserved);
+    }
+    if edit.clear_rollback {
+        patch["spec"]["rollbackTo"] = Value::Null;
+    }
+    patch
+}
+
+/// The merge patch that turns `before` into `after`.
+fn difference(before: &Value, after: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
+    Value::Object(removed.chain(changed).collect::<Map<_, _>>())
+}
+
+fn retune(template: &Template, settings: &[&str], version: Option<&str>) -> Value {
+    let mut patch = vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})];
+    for setting in settings {
+        let (path, value) = (format!("/spec{setting}"), template.spec().pointer(setting));
+        // Removing a field that is absent is an error, so it is added first.
+        patch.push(json!({"op": "add", "path": path, "value": value.unwrap_or(&json!(0))}));
+        patch.extend(value.is_none().then(|| json!({"op": "remove", "path": path})));
+    }
+    patch.into()
+}
+
+/// Tests only what it replaces: a node's version changes with every heartbeat. A test for null passes when
+/// the field is absent.
+fn mark(node: &Node, wanted: Marks) -> Value {
+    let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
+    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    let remove = |path: &str| json!({"op": "remove", "path": path});
+    let annotation = |key: &str| format!("/metadata/annotations/{}", key.replace('/', "~1"));
+
+    let mut patch = vec![test("/metadata/uid", json!(node.uid))];
+    let taints = wanted.applied_to(&node.taints);
+    if taints != node.taints {
+        patch.push(test("/spec/taints", json!(Some(&node.taints).filter(|taints| !taints.is_empty()))));
+        patch.push(add("/spec/taints", json!(taints)));
+    }
+    let (disabled, by_us) =
+        (annotation(keys::SCALE_DOWN_DISABLED), annotation(keys::SCALE_DOWN_DISABLED_BY_US));
+    match (node.marks.scale_down_disabled, wanted.scale_down_disabled) {
+        (false, true) => {
+            if !node.has_annotations {
+                patch.extend([
+                    test("/metadata/annotations", Value::Null),
+                    add("/metadata/annotations", json!({})),
+                ]);
+            }
+            patch.extend([
+                test(&disabled, Value::Null),
+                add(&disabled, json!("true")),
+                add(&by_us, json!("true")),
+            ]);
+        }
+        (true, false) => {
+            patch.push(remove(&by_us));
+            // Any other value has been set by someone else since.
+            if node.scale_down_disabled.as_deref() == Some("true") {
+                patch.extend([test(&disabled, json!("true")), remove(&disabled)]);
+            }
+        }
+        _ => {}
+    }
+    patch.into()
+}

@@ -1,0 +1,10 @@
+//! The loop: watches feed the [`Engine`], and its writes go out.
+
+mod encode;
+mod engine;
+mod ledger;
+mod run;
+
+pub use engine::{Engine, Pass};
+pub use ledger::Ticket;
+pub use run::run;

@@ -1,0 +1,98 @@
+//! Driving the engine against real clusters.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::stream::{AbortHandle, BoxStream, FuturesUnordered, SelectAll, StreamExt, abortable};
+use jiff::Timestamp;
+use kube::Api;
+use tokio::time::{Instant, sleep_until};
+
+use super::Engine;
+use crate::cluster::{self, Answer, Cluster, Verb, Write};
+use crate::model::{Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Seen, Set, Update};
+use crate::telemetry::events;
+
+/// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds
+/// planning to a small share of one core.
+const MIN_GAP: Duration = Duration::from_millis(15);
+const MAX_GAP: Duration = Duration::from_secs(1);
+const GAP_PER_COST: u32 = 50;
+
+/// Never returns. Dropping it stops every write.
+pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
+    let engine = || engine.lock().expect("a panic ends the process");
+    let home = |kind| target.filter(|_| !Kind::CONTROL.contains(&kind)).unwrap_or(control);
+    let mut watches = SelectAll::new();
+    let mut handles: BTreeMap<Kind, AbortHandle> = BTreeMap::new();
+    let (mut writes, mut notices) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let mut earliest = Instant::now();
+    let mut timer = std::pin::pin!(sleep_until(earliest));
+    loop {
+        let wants_pass = tokio::select! {
+            biased;
+            () = &mut timer => {
+                let (began, now) = (Instant::now(), Timestamp::now());
+                let pass = engine().pass(now);
+                earliest = Instant::now() + (began.elapsed() * GAP_PER_COST).clamp(MIN_GAP, MAX_GAP);
+                let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
+                timer.as_mut().reset(earliest.max(began + idle));
+
+                pass.stop.union(&pass.start).filter_map(|kind| handles.remove(kind)).for_each(|it| it.abort());
+                for kind in pass.start {
+                    let (watch, handle) = abortable(watch(kind, home(kind), namespace));
+                    watches.push(watch);
+                    handles.insert(kind, handle);
+                }
+                for (ticket, write) in pass.writes {
+                    writes.push(async move { (ticket, send(&write, home(write.kind)).await) });
+                }
+                notices.extend(pass.notices.into_iter().map(|notice| events::send(control, notice)));
+                false
+            }
+            Some((ticket, answer)) = writes.next() => {
+                engine().answer(ticket, &answer, Timestamp::now());
+                true
+            }
+            Some(()) = notices.next() => false,
+            Some(update) = watches.next() => engine().observe(update, Timestamp::now()),
+        };
+        if wants_pass && timer.deadline() > earliest {
+            timer.as_mut().reset(earliest);
+        }
+    }
+}
+
+async fn send(write: &Write, cluster: &Cluster) -> Answer {
+    let answer = write.send(cluster).await;
+    if let Answer::Done { name, .. } = &answer {
+        let name = if write.name.is_empty() { name } else { &write.name };
+        let (verb, kind, namespace) = (write.verb, write.kind, write.namespace.as_deref());
+        match verb {
+            Verb::Create | Verb::Delete | Verb::Evict => {
+                tracing::info!(?verb, ?kind, namespace, name, "wrote")
+            }
+            _ => tracing::debug!(?verb, ?kind, namespace, name, "wrote"),
+        }
+    }
+    answer
+}
+
+fn watch(kind: Kind, cluster: &Cluster, namespace: &str) -> BoxStream<'static, Update> {
+    macro_rules! watch {
+        ($kind:ty, $scope:ident $(, $namespace:expr)?) => {
+            cluster::watch(Api::<Seen<$kind>>::$scope(cluster.client.clone() $(, $namespace)?)).map(Update::from).boxed()
+        };
+    }
+    match kind {
+        Kind::Deployment => watch!(Deployment, namespaced, namespace),
+        Kind::Set => watch!(Set, namespaced, namespace),
+        Kind::Machine => watch!(Machine, namespaced, namespace),
+        Kind::Class => watch!(Class, namespaced, namespace),
+        Kind::Node => watch!(Node, all),
+        Kind::Pod => watch!(Pod, all),
+        Kind::Budget => watch!(Budget, all),
+        Kind::DaemonSet => watch!(DaemonSet, all),
+    }
+}

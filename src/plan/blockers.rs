@@ -1,0 +1,107 @@
+//! What holds a drain, or will. It is read from pods and budgets, so it does not matter who is draining.
+
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::rolling::Queue;
+use super::workloads::Workloads;
+use super::{Action, Context, Draft, Hindrance, Member, Pool, Wait};
+use crate::api::{Condition, Phase};
+use crate::model::{Pod, Readiness};
+
+/// Until then a drain needs no explanation.
+pub const SLOW_DRAIN: SignedDuration = SignedDuration::from_secs(5);
+
+/// Names what will block the drains to come. Returns the due machines whose blocker the status does not
+/// show yet: they wait for it, so that the warning is out before the cordon.
+pub fn announce<'a>(
+    cx: &Context<'a>,
+    pool: &Pool<'a>,
+    queue: &Queue<'_, 'a>,
+    draft: &mut Draft<'a>,
+) -> HashSet<&'a str> {
+    let mut unannounced = HashSet::new();
+    let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0) else {
+        return unannounced;
+    };
+    let conditions = pool.deployment.map_or(&[][..], |deployment| &deployment.status.conditions);
+    let shown = Condition::find(conditions, Condition::WAITING).map_or("", |waiting| &waiting.message);
+    for (place, victim) in queue.iter().enumerate() {
+        let mut hindered = hindered(workloads, victim).filter(|(_, hindrance)| hindrance.is_permanent());
+        let Some((pod, hindrance)) = hindered.next() else { continue };
+        let is_due = place < queue.due.len();
+        let wait = Wait::WillBlock { machine: victim.name().into(), pod: pod.id.clone(), hindrance, is_due };
+        if is_due && !shown.contains(&wait.to_string()) {
+            unannounced.insert(victim.name());
+        }
+        draft.waits.push(wait);
+    }
+    unannounced
+}
+
+pub fn explain_drains<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    let mut routine = Vec::new();
+    for member in pool.members() {
+        let Some(since) = member.machine.meta.deleted else { continue };
+        // Providers write this phase themselves, and keep their progress beside it. This is for one that is down.
+        if cx.since(since) >= SLOW_DRAIN && !member.machine.is(&Phase::Terminating) && !pool.is_left_alone() {
+            draft.push(Action::MarkTerminating(member.machine));
+        }
+        match explain(cx, member, since) {
+            Some(wait) => draft.waits.push(wait),
+            None => routine.push((member.name().to_owned(), since)),
+        }
+    }
+    if let Some(since) = routine.iter().map(|(_, since)| *since).min() {
+        draft
+            .waits
+            .push(Wait::Draining { machines: routine.into_iter().map(|(name, _)| name).collect(), since });
+    }
+}
+
+fn explain<'a>(cx: &Context<'a>, member: &Member<'a>, since: Timestamp) -> Option<Wait> {
+    let blocked = |(pod, hindrance): (&Pod, Hindrance)| Wait::Blocked {
+        machine: member.name().into(),
+        since,
+        pod: pod.id.clone(),
+        hindrance,
+    };
+    let is_slow = cx.since(since) >= SLOW_DRAIN;
+    if let Some((workloads, node)) = cx.workloads().zip(member.node) {
+        if let Some(worst) =
+            hindered(workloads, member).min_by_key(|(_, it)| (!it.is_permanent(), !it.is_stuck()))
+        {
+            return Some(blocked(worst));
+        }
+        let lingering = workloads.on(node).iter().filter(|_| is_slow).filter_map(|pod| {
+            let due = pod.deletion_due.filter(|_| pod.holds_drain() || !pod.finalizers.is_empty())?;
+            let hindrance = if node.readiness == Readiness::Unreachable {
+                Hindrance::Unreachable
+            } else if cx.now >= due && !pod.finalizers.is_empty() {
+                Hindrance::Finalizers { names: pod.finalizers.clone() }
+            } else {
+                Hindrance::Stopping { due }
+            };
+            Some((*pod, hindrance))
+        });
+        let unevicted =
+            workloads.residents(member).filter(|_| is_slow).map(|pod| (pod, Hindrance::NotEvicted));
+        if let Some(worst) = lingering.chain(unevicted).min_by_key(|(_, hindrance)| !hindrance.is_stuck()) {
+            return Some(blocked(worst));
+        }
+    }
+    member
+        .machine
+        .failure
+        .as_ref()
+        .filter(|_| is_slow)
+        .map(|failure| Wait::provider_failed(member.name(), failure))
+}
+
+fn hindered<'w, 'a>(
+    workloads: &'w Workloads<'a>,
+    member: &Member,
+) -> impl Iterator<Item = (&'a Pod, Hindrance)> + use<'w, 'a> {
+    workloads.residents(member).filter_map(|pod| Some((pod, workloads.hindrance(pod)?)))
+}

@@ -1,0 +1,90 @@
+//! One pool's plan while the rules work on it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{Action, Edit, Member, Note, Step, Target, Wait};
+use crate::model::{Kind, Record, Set};
+
+#[derive(Default)]
+pub(super) struct Draft<'a> {
+    pub steps: Vec<Step<'a>>,
+    pub waits: Vec<Wait>,
+    /// The rollout under way.
+    pub record: Option<Record>,
+    pub fence: bool,
+    /// This pass changes what the pool is, so its counts would mislead.
+    pub unsettled: bool,
+    pub collision_count: Option<i32>,
+    pub deadline_runs: bool,
+    edits: BTreeMap<(Kind, &'a str), Change<'a>>,
+    deleted: HashSet<&'a str>,
+    replicas: HashMap<&'a str, usize>,
+}
+
+struct Change<'a> {
+    target: Target<'a>,
+    edit: Edit<'a>,
+    notes: Vec<Note<'a>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn push(&mut self, action: Action<'a>) {
+        self.steps.push(Step { action, notes: Vec::new() });
+    }
+
+    pub fn delete(&mut self, member: &Member<'a>) {
+        if !member.machine.meta.is_deleting() && self.deleted.insert(member.name()) {
+            self.push(Action::DeleteMachine(member.machine, member.set));
+        }
+    }
+
+    /// Whether the machine is still there once this plan has been carried out.
+    pub fn keeps(&self, member: &Member) -> bool {
+        !member.is_leaving() && !self.deleted.contains(member.name())
+    }
+
+    pub fn edit(&mut self, target: impl Into<Target<'a>>) -> &mut Edit<'a> {
+        &mut self.change(target.into()).edit
+    }
+
+    /// Sends `note` once the edit of `target` has succeeded.
+    pub fn note(&mut self, target: impl Into<Target<'a>>, note: Note<'a>) {
+        self.change(target.into()).notes.push(note);
+    }
+
+    /// Changes the annotation if it differs. `None` removes it.
+    pub fn annotate(&mut self, target: impl Into<Target<'a>>, key: &'a str, value: Option<&str>) {
+        let target = target.into();
+        if target.meta.annotation(key) != value {
+            self.edit(target).annotations.insert(key, value.map(String::from));
+        }
+    }
+
+    pub fn scale(&mut self, set: &'a Set, replicas: usize) {
+        self.replicas.insert(&set.meta.name, replicas);
+        self.edit(set).replicas = Some(replicas);
+    }
+
+    /// The set's `spec.replicas` once this plan has been carried out.
+    pub fn replicas(&self, set: &Set) -> usize {
+        self.replicas.get(set.meta.name.as_str()).copied().unwrap_or_else(|| set.replicas())
+    }
+
+    /// Every action so far. Edits are stood in for by empty ones, which are the same attempt.
+    pub fn for_each_action(&self, mut visit: impl FnMut(&Action<'a>)) {
+        self.edits.values().for_each(|change| visit(&Action::Edit(change.target, Box::default())));
+        self.steps.iter().for_each(|step| visit(&step.action));
+    }
+
+    /// Edits come first, so that a set's size is written before its machines come and go.
+    pub fn into_steps(self) -> Vec<Step<'a>> {
+        let step =
+            |Change { target, edit, notes }| Step { action: Action::Edit(target, Box::new(edit)), notes };
+        self.edits.into_values().map(step).chain(self.steps).collect()
+    }
+
+    fn change(&mut self, target: Target<'a>) -> &mut Change<'a> {
+        let blank = || Change { target, edit: Edit::default(), notes: Vec::new() };
+        self.edits.entry((target.kind, &target.meta.name)).or_insert_with(blank)
+    }
+}

@@ -1,0 +1,190 @@
+//! Moving pods ahead: emptying the next victims while their replacements boot, each pod the moment that its
+//! budget allows. A victim is not cordoned for it, so it stays available and survives a rollback.
+
+use k8s_openapi::api::core::v1::Taint;
+
+use super::rolling::Queue;
+use super::room::Room;
+use super::traffic::PATIENCE;
+use super::workloads::Workloads;
+use super::{Action, Context, Draft, Goal, Group, Hindrance, Member, Pool, Steering, Strategy, Wait};
+use crate::model::{Marks, OwnerKind, Pod};
+
+/// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
+pub const FULLY_SCORED_NODES: usize = 100;
+/// Past this, other scores outweigh the soft taint and pods come back to the victim.
+const FILL_AHEAD: i64 = 80;
+const FILL_WHEN_DUE: i64 = 100;
+/// A pod that is refused this often, by a webhook perhaps, is left to the provider.
+const MAX_REFUSALS: u32 = 3;
+
+pub struct Mover<'c, 'a> {
+    cx: &'c Context<'a>,
+    workloads: &'c Workloads<'a>,
+    pool: &'a str,
+    wave: usize,
+    room: Room<'a>,
+    /// What keeps a replacement off old nodes.
+    steering: Taint,
+    /// Pods that are down or about to be, and how many may be.
+    in_motion: usize,
+    limit: usize,
+    /// The due machines whose deletion waits for their moves.
+    held: Vec<String>,
+}
+
+/// What became of one pod in this pass.
+#[derive(PartialEq)]
+enum Turn {
+    Evicted,
+    /// Its budget is busy with another pod, and is expected to free up.
+    Queued,
+    Stays,
+}
+
+impl<'c, 'a> Mover<'c, 'a> {
+    /// `None` unless pods can be steered to new nodes.
+    pub fn new(
+        cx: &'c Context<'a>,
+        pool: &Pool<'a>,
+        goal: &Goal,
+        current: &Group<'a>,
+        draft: &mut Draft<'a>,
+    ) -> Option<Self> {
+        let steering_works = match cx.options.steering {
+            Steering::Off => false,
+            Steering::Prefer | Steering::Fence => {
+                draft.fence || cx.caches.nodes.iter().len() <= FULLY_SCORED_NODES
+            }
+        };
+        if !cx.options.move_ahead || !steering_works || goal.strategy != Strategy::RollingUpdate {
+            return None;
+        }
+        let workloads = cx.workloads()?;
+        let load = |member: &Member| {
+            member.node.map_or(0, |it| workloads.on(it).iter().filter(|pod| pod.holds_drain()).count())
+        };
+        let mut loads: Vec<_> = pool.outdated().map(load).collect();
+        loads.sort_unstable();
+        let mut mover = Self {
+            cx,
+            workloads,
+            pool: pool.uid(),
+            wave: goal.wave(),
+            room: Room::new(workloads, current),
+            steering: if draft.fence { Marks::fence() } else { Marks::soft_taint() },
+            in_motion: 0,
+            limit: loads.iter().rev().take(goal.wave()).sum(),
+            held: Vec::new(),
+        };
+        for travelling in cx.traffic.moves(pool.uid()) {
+            mover.in_motion += 1;
+            if !travelling.has_landed {
+                mover.room.book(&travelling.pod.shape, FILL_WHEN_DUE);
+            }
+        }
+        for draining in pool.outdated().filter(|member| !draft.keeps(member)).collect::<Vec<_>>() {
+            mover.hand_over(draining, draft);
+        }
+        Some(mover)
+    }
+
+    /// Works on a machine that may be deleted now, and returns whether to delete it.
+    pub fn clear(&mut self, victim: &Member<'a>, draft: &mut Draft<'a>) -> bool {
+        let pods = self.workloads.residents(victim);
+        // The provider evicts a pod without a budget at once, but sleeps after each refusal.
+        let (budgeted, free): (Vec<_>, Vec<_>) =
+            pods.clone().partition(|pod| self.workloads.budget(pod).is_some());
+        let is_crowded = self.is_crowded(pods.count());
+        let turns =
+            budgeted.iter().filter(|_| victim.serves).map(|pod| self.offer(pod, FILL_WHEN_DUE, draft));
+        let is_moving = turns.filter(|turn| *turn != Turn::Stays).count() > 0;
+        if is_moving || (is_crowded && victim.serves) {
+            free.iter().for_each(|pod| _ = self.offer(pod, FILL_WHEN_DUE, draft));
+            self.held.push(victim.name().into());
+            return false;
+        }
+        free.iter().for_each(|pod| self.leave_to_provider(pod));
+        true
+    }
+
+    pub fn move_ahead(mut self, queue: &Queue<'_, 'a>, draft: &mut Draft<'a>) {
+        if !self.held.is_empty() {
+            draft.waits.push(Wait::Moving { machines: std::mem::take(&mut self.held) });
+        }
+        // The last wave waits for its own machines, or they would stay empty.
+        let before_last_wave = queue.later.len().saturating_sub(self.wave);
+        let next_wave = self.wave.saturating_sub(queue.due.iter().filter(|it| draft.keeps(it)).count());
+        for (place, victim) in queue.later[..before_last_wave].iter().enumerate() {
+            if self.in_motion >= self.limit
+                || (place >= next_wave && self.cx.caches.budgets.iter().len() == 0)
+            {
+                return;
+            }
+            for pod in self.workloads.residents(victim).filter(|_| victim.serves) {
+                // A budget that stands idle now is time lost later, so its pods move from further back.
+                if place < next_wave || self.workloads.budget(pod).is_some() {
+                    self.offer(pod, FILL_AHEAD, draft);
+                }
+            }
+        }
+    }
+
+    /// The pods of a machine that is being drained have the first claim on room and budgets.
+    fn hand_over(&mut self, draining: &Member<'a>, draft: &mut Draft<'a>) {
+        let is_cordoned = draining.node.is_some_and(|node| node.cordoned);
+        for pod in self.workloads.residents(draining) {
+            match self.workloads.budget(pod) {
+                Some(_) if is_cordoned && self.offer(pod, FILL_WHEN_DUE, draft) != Turn::Stays => {}
+                _ => self.leave_to_provider(pod),
+            }
+        }
+    }
+
+    fn leave_to_provider(&mut self, pod: &'a Pod) {
+        self.room.book(&pod.shape, FILL_WHEN_DUE);
+        if self.workloads.budget(pod).is_none_or(|budget| self.workloads.draw_on(budget)) {
+            self.workloads.note_eviction(pod);
+            self.in_motion += 1;
+        }
+    }
+
+    /// Whether draining this many pods would put more than a wave in motion, while others are arriving.
+    fn is_crowded(&self, pods: usize) -> bool {
+        let is_arriving =
+            self.cx.traffic.moves(self.pool).any(|it| self.cx.since(it.since) < PATIENCE && !it.is_stranded);
+        pods > 0 && self.in_motion + pods > self.limit && is_arriving
+    }
+
+    fn offer(&mut self, pod: &'a Pod, fill: i64, draft: &mut Draft<'a>) -> Turn {
+        let is_stuck = self.workloads.hindrance(pod).as_ref().is_some_and(Hindrance::is_stuck);
+        if is_stuck || !self.is_movable(pod) || !self.room.book(&pod.shape, fill) {
+            return Turn::Stays;
+        }
+        if self.in_motion >= self.limit {
+            return if self.is_crowded(1) { Turn::Queued } else { Turn::Stays };
+        }
+        if let Some(budget) = self.workloads.budget(pod) {
+            if !self.workloads.draw_on(budget) {
+                return if self.workloads.is_recovering(budget) { Turn::Queued } else { Turn::Stays };
+            }
+            self.workloads.note_recovering(budget);
+        }
+        self.workloads.note_eviction(pod);
+        self.in_motion += 1;
+        draft.push(Action::Evict(pod));
+        Turn::Evicted
+    }
+
+    fn is_movable(&self, pod: &'a Pod) -> bool {
+        let Some(owner) = pod.owner_of(OwnerKind::Replicated) else { return false };
+        let replicas = self.workloads.replicas(owner);
+        pod.shape.plain
+            && pod.shape.safe_to_evict
+            && !pod.shape.placement.tolerates(&self.steering)
+            && (replicas.ready > 1 || !pod.is_ready())
+            && replicas.unschedulable == 0
+            && !self.cx.traffic.has_bounced(self.pool, owner)
+            && self.cx.refusal(&Action::Evict(pod)).is_none_or(|refusal| refusal.count < MAX_REFUSALS)
+    }
+}

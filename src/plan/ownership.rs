@@ -1,0 +1,59 @@
+//! Finalizers, adoption, release and cascading deletion.
+
+use super::{Action, Draft, Group, Pool, Target};
+use crate::api::keys;
+
+pub fn tend<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    for &(child, owner) in &pool.transfers {
+        draft.edit(child).owner = Some(owner);
+        // Until the adoption is stored, another owner could win the child.
+        draft.unsettled |= owner.is_some();
+    }
+    if let Some(deployment) = pool.deployment
+        && finalize(deployment.into(), pool.groups.is_empty(), draft)
+    {
+        let sets = pool.groups.iter().map(|group| group.set).filter(|set| !set.meta.is_deleting());
+        sets.for_each(|set| draft.push(Action::DeleteSet(set)));
+    }
+    for group in &pool.groups {
+        if finalize(group.set.into(), group.members.is_empty(), draft) {
+            group.members.iter().for_each(|member| draft.delete(member));
+        } else if pool.goal().is_some() && !group.set.meta.is_deleting() {
+            backfill_hash(group, draft);
+        }
+    }
+}
+
+/// Keeps the finalizer on `owner` until it is deleted and childless. Returns whether its children must go.
+fn finalize<'a>(owner: Target<'a>, is_childless: bool, draft: &mut Draft<'a>) -> bool {
+    let meta = owner.meta;
+    match (meta.is_deleting(), meta.has_finalizer(keys::FINALIZER)) {
+        (false, false) => draft.edit(owner).finalizer = Some(true),
+        (true, true) if is_childless => draft.edit(owner).finalizer = Some(false),
+        _ => {}
+    }
+    meta.is_deleting() && !meta.has_finalizer(keys::ORPHAN_FINALIZER)
+}
+
+/// A set whose selector lacks the hash would also select the machines of its siblings.
+fn backfill_hash<'a>(group: &Group<'a>, draft: &mut Draft<'a>) {
+    let (Ok(spec), Ok(goal)) = (&group.set.spec, &group.goal) else { return };
+    let selected = spec.selector.as_ref().and_then(|selector| selector.match_labels.as_ref());
+    if selected.is_some_and(|labels| labels.contains_key(keys::TEMPLATE_HASH)) {
+        return;
+    }
+    draft.unsettled = true;
+    let hash = goal.labels.get(keys::TEMPLATE_HASH).cloned().unwrap_or_else(|| goal.template.hash(0));
+    let machines = group.members.iter().map(|member| member.machine);
+    let unlabelled: Vec<_> =
+        machines.filter(|it| it.meta.labels.get(keys::TEMPLATE_HASH) != Some(&hash)).collect();
+    // The machines go first, or the narrower selector would release them.
+    for machine in &unlabelled {
+        draft.edit(*machine).hash = Some(hash.clone());
+    }
+    if unlabelled.is_empty() {
+        let edit = draft.edit(group.set);
+        edit.template = Some((goal.template, goal.template.with_hash(Some(&hash))));
+        edit.hash = Some(hash);
+    }
+}

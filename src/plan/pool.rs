@@ -1,0 +1,219 @@
+//! Sorting the caches into pools.
+
+use std::collections::HashMap;
+
+use kube::core::SelectorExt;
+
+use super::{Goal, Invalid, Snapshot, Target};
+use crate::api::Phase;
+use crate::model::{Deployment, Machine, Meta, Node, Set};
+
+/// A deployment with all that it owns, or a set that has no deployment.
+#[derive(Default)]
+pub struct Pool<'a> {
+    pub deployment: Option<&'a Deployment>,
+    /// The deployment's.
+    pub checked: Option<Result<Goal<'a>, Invalid>>,
+    /// Oldest first.
+    pub groups: Vec<Group<'a>>,
+    /// Children to adopt, each with its new owner, and children to release.
+    pub transfers: Vec<(Target<'a>, Option<Target<'a>>)>,
+    /// The nodes of machines that no set owns. Only the last pool, which has nothing else, has any.
+    pub unowned_nodes: Vec<&'a Node>,
+    current: Option<usize>,
+}
+
+/// A set and its machines.
+pub struct Group<'a> {
+    pub set: &'a Set,
+    pub goal: Result<Goal<'a>, Invalid>,
+    pub members: Vec<Member<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub machine: &'a Machine,
+    pub set: &'a Set,
+    /// Absent before it joins, and while the target cluster's nodes are not known.
+    pub node: Option<&'a Node>,
+    /// Its provider calls it available, and its node is not known to disagree.
+    pub serves: bool,
+}
+
+impl<'a> Member<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.machine.meta.name
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.machine.meta.is_deleting() || self.set.meta.is_deleting()
+    }
+}
+
+impl<'a> Pool<'a> {
+    /// What it is named for, and what its status and events go to.
+    pub fn owner(&self) -> Option<Target<'a>> {
+        self.deployment.map(Target::from).or_else(|| Some(self.groups.first()?.set.into()))
+    }
+
+    pub fn uid(&self) -> &'a str {
+        self.owner().map_or("", |owner| &owner.meta.uid)
+    }
+
+    pub fn goal(&self) -> Option<&Goal<'a>> {
+        self.checked.as_ref()?.as_ref().ok()
+    }
+
+    pub fn is_left_alone(&self) -> bool {
+        matches!(self.checked, Some(Err(Invalid::InPlaceUpdate)))
+    }
+
+    /// The set that the deployment's template asks for.
+    pub fn current(&self) -> Option<&Group<'a>> {
+        self.groups.get(self.current?)
+    }
+
+    pub fn is_current(&self, set: &Set) -> bool {
+        self.current().is_some_and(|current| std::ptr::eq(current.set, set))
+    }
+
+    /// Every set but the current one.
+    pub fn others(&self) -> impl Iterator<Item = &Group<'a>> + Clone {
+        self.groups.iter().filter(|group| !self.is_current(group.set))
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
+        self.groups.iter().flat_map(|group| &group.members)
+    }
+
+    /// The machines that the current set is to replace, those being deleted included.
+    pub fn outdated(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
+        self.others().filter(|_| self.current.is_some()).flat_map(|group| &group.members)
+    }
+
+    pub fn is_rolling(&self) -> bool {
+        self.outdated().next().is_some()
+    }
+
+    /// Whether it has the machines that it should have, all available, and no other.
+    pub fn is_complete(&self) -> bool {
+        let (Some(goal), Some(current)) = (self.goal(), self.current()) else { return false };
+        !self.is_rolling()
+            && current.members.len() == goal.replicas
+            && current.members.iter().all(|member| member.machine.is_available())
+    }
+}
+
+pub(super) fn assemble<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
+    let mut pools = sort_sets(snapshot);
+    let unowned_nodes = sort_machines(snapshot, &mut pools);
+    if !unowned_nodes.is_empty() {
+        pools.push(Pool { unowned_nodes, ..Pool::default() });
+    }
+    pools
+}
+
+/// An owner with a bad spec, or one that is being deleted, neither adopts nor releases: `None`.
+fn selects(owner: &Meta, goal: Option<&Goal>, child: &Meta) -> Option<bool> {
+    let goal = goal.filter(|_| !owner.is_deleting() && !child.is_deleting())?;
+    Some(goal.selector.matches(&child.labels))
+}
+
+fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
+    let deployments: Vec<_> = snapshot.caches.deployments.iter().collect();
+    let by_uid: HashMap<_, _> =
+        deployments.iter().enumerate().map(|(index, it)| (&it.meta.uid, index)).collect();
+    let pool = |deployment| Pool {
+        deployment: Some(deployment),
+        checked: Some(Goal::of_deployment(deployment)),
+        ..Pool::default()
+    };
+    let mut pools: Vec<_> = deployments.iter().copied().map(pool).collect();
+
+    let mut sets: Vec<_> = snapshot.caches.sets.iter().collect();
+    sets.sort_by_key(|set| set.meta.created);
+    for set in sets {
+        let group = Group { set, goal: Goal::of_set(set), members: Vec::new() };
+        let wanted_by = |index: usize| selects(&deployments[index].meta, pools[index].goal(), &set.meta);
+        match set.meta.controller().map(|owner| (owner, by_uid.get(&owner.uid))) {
+            Some((_, Some(&index))) if wanted_by(index) == Some(false) => {
+                pools[index].transfers.push((set.into(), None));
+            }
+            Some((_, Some(&index))) => pools[index].groups.push(group),
+            // Its deployment is not in the cache yet, or the garbage collector is about to delete it.
+            Some((owner, None)) if owner.kind == "MachineDeployment" && !set.meta.is_deleting() => {}
+            None if let Some(index) =
+                (0..deployments.len()).find(|index| wanted_by(*index) == Some(true)) =>
+            {
+                pools[index].transfers.push((set.into(), Some(deployments[index].into())));
+                pools[index].groups.push(group);
+            }
+            _ => pools.push(Pool { groups: vec![group], ..Pool::default() }),
+        }
+    }
+    for pool in &mut pools {
+        let Some(Ok(spec)) = pool.deployment.map(|deployment| &deployment.spec) else { continue };
+        pool.current = pool.groups.iter().position(|Group { set, .. }| {
+            !set.meta.is_deleting() && set.template().is_some_and(|it| it.makes_same_machines(&spec.template))
+        });
+    }
+    pools
+}
+
+/// Returns the nodes of the machines that nobody owns or wants.
+fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a Node> {
+    let nodes = Some(&snapshot.caches.nodes).filter(|nodes| nodes.is_live());
+    let places: Vec<_> = (0..pools.len())
+        .flat_map(|pool| (0..pools[pool].groups.len()).map(move |group| (pool, group)))
+        .collect();
+    let by_uid: HashMap<_, _> =
+        places.iter().map(|&(p, g)| (&pools[p].groups[g].set.meta.uid, (p, g))).collect();
+    let claimants = claimants(snapshot);
+
+    let mut unowned_nodes = Vec::new();
+    for machine in snapshot.caches.machines.iter() {
+        let node_name = machine.node_name().filter(|name| std::ptr::eq(claimants[name], machine));
+        let node = nodes.zip(node_name).and_then(|(nodes, name)| nodes.get(name));
+        let wanted_by = |(p, g): (usize, usize)| {
+            let Group { set, goal, .. } = &pools[p].groups[g];
+            selects(&set.meta, goal.as_ref().ok().filter(|_| !pools[p].is_left_alone()), &machine.meta)
+        };
+        let (p, g) = match machine.meta.controller().map(|owner| by_uid.get(&owner.uid)) {
+            Some(None) => continue,
+            Some(Some(&place)) if wanted_by(place) == Some(false) => {
+                pools[place.0].transfers.push((machine.into(), None));
+                continue;
+            }
+            Some(Some(&place)) => place,
+            None if let Some(&(p, g)) = places.iter().find(|place| wanted_by(**place) == Some(true)) => {
+                let set = pools[p].groups[g].set;
+                pools[p].transfers.push((machine.into(), Some(set.into())));
+                (p, g)
+            }
+            None => {
+                unowned_nodes.extend(node);
+                continue;
+            }
+        };
+        let group = &mut pools[p].groups[g];
+        let node_agrees =
+            nodes.is_none() || machine.is(&Phase::Available) || node.is_some_and(Node::is_ready);
+        let serves = machine.is_available() && node_agrees && !group.set.meta.is_deleting();
+        group.members.push(Member { machine, set: group.set, node, serves });
+    }
+    unowned_nodes
+}
+
+/// Some clouds name nodes for their addresses, so a name can pass from a dying machine to a new one.
+fn claimants<'a>(snapshot: &Snapshot<'a>) -> HashMap<&'a str, &'a Machine> {
+    let mut claimants = HashMap::with_capacity(snapshot.caches.machines.iter().len());
+    for machine in snapshot.caches.machines.iter() {
+        if let Some(node) = machine.node_name() {
+            let claimant: &mut &Machine = claimants.entry(node).or_insert(machine);
+            if machine.meta.created > claimant.meta.created {
+                *claimant = machine;
+            }
+        }
+    }
+    claimants
+}

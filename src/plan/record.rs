@@ -1,0 +1,102 @@
+//! Opening a rollout, keeping its counts in the cluster, and closing it.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::moves::FULLY_SCORED_NODES;
+use super::{Context, Draft, Note, Pool, Steering, revisions};
+use crate::api::keys;
+use crate::model::{Counts, Deployment, Record, Set};
+
+/// How long the closing event waits to see where the last pods land.
+const LAST_LANDINGS: SignedDuration = SignedDuration::from_secs(15);
+
+/// The rollout that is under way, or begins with this pass.
+pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
+    let current = pool.current()?.set;
+    let revision = revisions::current_revision(pool, current);
+    let begun = || Record {
+        revision,
+        started: Timestamp::from_second(cx.now.as_second()).unwrap_or(cx.now),
+        is_rollback: current.revision != revision
+            || current.meta.annotations.contains_key(keys::REVISION_HISTORY),
+        ..Record::default()
+    };
+    let stored = current.record.clone().filter(|record| record.revision == revision);
+    let record = stored.or_else(|| pool.is_rolling().then(begun))?;
+    Some(Record { counts: cx.traffic.counts(pool.uid(), revision).unwrap_or(record.counts), ..record })
+}
+
+pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    let Some(deployment) = pool.deployment else {
+        return pool.groups.iter().for_each(|group| draft.annotate(group.set, keys::ROLLOUT, None));
+    };
+    let Some(current) = pool.current().map(|group| group.set) else { return };
+    if draft.unsettled || deployment.meta.is_deleting() || pool.is_left_alone() {
+        return;
+    }
+    for set in pool.others().map(|group| group.set) {
+        if let Some(record) = &set.record {
+            let counts = cx.traffic.counts(pool.uid(), record.revision).unwrap_or(record.counts);
+            let message = format!("Left revision {} unfinished. {}", record.revision, summary(counts));
+            close(set, Note::new(deployment, "RolloutAbandoned", message), draft);
+        }
+    }
+    let Some(mut record) = draft.record.clone() else { return draft.annotate(current, keys::ROLLOUT, None) };
+    let mut landing = cx.traffic.moves(pool.uid()).filter(|travelling| !travelling.has_landed);
+    if pool.is_complete() && !landing.any(|travelling| cx.since(travelling.since) < LAST_LANDINGS) {
+        let took = SignedDuration::from_secs(cx.since(record.started).as_secs());
+        let message =
+            format!("Rolled to revision {} in {took:#}. {}", record.revision, summary(record.counts));
+        return close(current, Note::new(deployment, "RolloutComplete", message), draft);
+    }
+    let stored = current.record.as_ref().filter(|stored| stored.revision == record.revision);
+    if stored.is_none() {
+        let (revision, class, count) = (record.revision, current.class_name(), pool.outdated().count());
+        let message =
+            format!("Rolling to revision {revision} (class {class}). Machines to replace: {count}.");
+        draft.note(current, Note::new(deployment, "RolloutStarted", message));
+    }
+    warn_of_sampling(cx, pool, deployment, current, &mut record, draft);
+    // Counts change with every pod, so they are written only along with something else.
+    let is_written_anyway = draft.replicas(current) != current.replicas();
+    if is_written_anyway
+        || stored.is_none_or(|stored| *stored != Record { counts: stored.counts, ..record.clone() })
+    {
+        draft.annotate(current, keys::ROLLOUT, Some(&record.to_string()));
+    }
+}
+
+fn close<'a>(set: &'a Set, note: Note<'a>, draft: &mut Draft<'a>) {
+    draft.annotate(set, keys::ROLLOUT, None);
+    draft.note(set, note);
+}
+
+fn summary(counts: Counts) -> String {
+    let Counts { evictions, landed_on_current, landed_on_outdated, moved_again } = counts;
+    format!(
+        "Evictions: {evictions}. Replacements on current nodes: {landed_on_current}, on outdated nodes: \
+         {landed_on_outdated}. Pods moved more than once: {moved_again}."
+    )
+}
+
+fn warn_of_sampling<'a>(
+    cx: &Context,
+    pool: &Pool,
+    deployment: &'a Deployment,
+    current: &'a Set,
+    record: &mut Record,
+    draft: &mut Draft<'a>,
+) {
+    if cx.options.steering == Steering::Prefer
+        && cx.caches.nodes.iter().len() > FULLY_SCORED_NODES
+        && cx.traffic.has_missed_new_nodes(pool.uid())
+        && !std::mem::replace(&mut record.warned_of_sampling, true)
+    {
+        let message = format!(
+            "Pods are landing on old nodes and will move again. Above {FULLY_SCORED_NODES} nodes the scheduler \
+             scores only a sample of them, which may hold no new node. Set the scheduler's \
+             percentageOfNodesToScore to 100, or run landfall with --steering=fence."
+        );
+        draft.note(current, Note::new(deployment, "PodsLandingOnOldNodes", message).warning());
+    }
+}

@@ -1,0 +1,84 @@
+//! What a plan is made from.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::workloads::Workloads;
+use super::{Action, Attempt, Traffic};
+use crate::model::Caches;
+
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub caches: &'a Caches,
+    pub options: &'a Options,
+    pub traffic: &'a Traffic,
+    pub refusals: &'a Refusals,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub steering: Steering,
+    pub move_ahead: bool,
+    /// Keep the cluster autoscaler from removing a pool's nodes while it rolls.
+    pub hold_autoscaler: bool,
+    pub has_target: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { steering: Steering::Prefer, move_ahead: true, hold_autoscaler: true, has_target: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Steering {
+    /// Put a PreferNoSchedule taint on old nodes
+    Prefer,
+    /// Also put a NoSchedule taint on them, while the new nodes have room
+    Fence,
+    /// Put no taint on them
+    Off,
+}
+
+/// The writes that failed the last time they were tried.
+pub type Refusals = BTreeMap<Attempt, Refusal>;
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// In a row.
+    pub count: u32,
+    pub cause: String,
+    pub retry_at: Timestamp,
+}
+
+/// A snapshot at one time, with what all pools share.
+pub(super) struct Context<'a> {
+    pub caches: &'a Caches,
+    pub options: &'a Options,
+    pub traffic: &'a Traffic,
+    pub now: Timestamp,
+    refusals: &'a Refusals,
+    workloads: OnceCell<Workloads<'a>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(&Snapshot { caches, options, traffic, refusals }: &Snapshot<'a>, now: Timestamp) -> Self {
+        Self { caches, options, traffic, refusals, now, workloads: OnceCell::new() }
+    }
+
+    /// `None` while pods or budgets are not known.
+    pub fn workloads(&self) -> Option<&Workloads<'a>> {
+        let is_known = self.caches.pods.is_live() && self.caches.budgets.is_live();
+        is_known.then(|| self.workloads.get_or_init(|| Workloads::new(self.caches, self.traffic, self.now)))
+    }
+
+    pub fn refusal(&self, action: &Action) -> Option<&'a Refusal> {
+        if self.refusals.is_empty() { None } else { self.refusals.get(&action.attempt()) }
+    }
+
+    pub fn since(&self, time: Timestamp) -> SignedDuration {
+        self.now.duration_since(time)
+    }
+}

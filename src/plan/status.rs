@@ -1,0 +1,306 @@
+//! The status of a pool's deployment and sets. It is written only when it differs.
+
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{Action, Context, Draft, Group, Note, Pool, Step, Wait};
+use crate::api::{Condition, FailedMachine, LastOperation, MachineDeploymentStatus, MachineSetStatus, Phase};
+use crate::model::{Deployment, Kind};
+
+const SHOWN_WAITS: usize = 5;
+/// Keeps the status of a large, wholly failed pool far below the size limit of an object.
+const SHOWN_FAILURES: usize = 100;
+/// A single failure is often a race, and gone with the next try.
+const SHOWN_AFTER_REFUSALS: u32 = 2;
+
+const COMPLETE: &str = "NewMachineSetAvailable";
+const PAUSED: &str = "DeploymentPaused";
+const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+const CREATE_ERROR: &str = "MachineSetCreateError";
+
+/// The status, reason and message of a condition.
+type Verdict = (&'static str, &'static str, String);
+
+pub fn report<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    let failures = explain_refusals(cx, draft);
+    draft.waits.sort_by_key(Wait::rank);
+    draft.waits.dedup();
+    let is_stuck = draft.waits.iter().any(|wait| matches!(wait, Wait::Refused { .. }));
+    // A status with the new generation and the old counts would pass for a finished rollout.
+    if draft.unsettled && !is_stuck && draft.collision_count.is_none() {
+        return;
+    }
+    let statuses: Vec<_> = pool.groups.iter().map(|group| of_set(cx, group, &failures)).collect();
+    if let Some(deployment) = pool.deployment {
+        report_deployment(cx, pool, deployment, &statuses, draft);
+    }
+    for (group, mut status) in pool.groups.iter().zip(statuses).filter(|(group, it)| group.set.status != *it)
+    {
+        let is_new = |kind| differs(&group.set.status.conditions, &status.conditions, kind);
+        let invalid = group.goal.as_ref().err().filter(|_| is_new(Condition::REPLICA_FAILURE));
+        let notes = invalid.map(|it| Note::new(group.set, it.reason(), it.to_string()).warning());
+        status.last_operation.get_or_insert_with(LastOperation::default).last_update_time =
+            Some(Time(cx.now));
+        let action = Action::ReportSet(group.set, Box::new(status));
+        draft.steps.push(Step { action, notes: Vec::from_iter(notes) });
+    }
+}
+
+/// Adds a wait for each step that keeps failing. Returns the failures of each set, by its name.
+fn explain_refusals<'a>(cx: &Context<'a>, draft: &mut Draft<'a>) -> HashMap<&'a str, Verdict> {
+    let (mut waits, mut failures) = (Vec::new(), HashMap::new());
+    draft.for_each_action(|action| {
+        let Some(refusal) = cx.refusal(action).filter(|it| it.count >= SHOWN_AFTER_REFUSALS) else { return };
+        let wait = Wait::Refused { attempt: action.attempt(), cause: refusal.cause.clone() };
+        match *action {
+            Action::CreateMachine(set) => {
+                failures.insert(&*set.meta.name, ("True", "FailedCreate", wait.to_string()))
+            }
+            Action::DeleteMachine(_, set) => {
+                failures.insert(&*set.meta.name, ("True", "FailedDelete", wait.to_string()))
+            }
+            _ => None,
+        };
+        waits.push(wait);
+    });
+    draft.waits.extend(waits);
+    failures
+}
+
+fn of_set(cx: &Context, group: &Group, failures: &HashMap<&str, Verdict>) -> MachineSetStatus {
+    let set = group.set;
+    let machines = group.members.iter().map(|member| member.machine);
+    let labels = group.goal.iter().flat_map(|goal| &goal.labels);
+    let is_labelled = |machine: &&crate::model::Machine| {
+        labels.clone().all(|(key, value)| machine.meta.labels.get(key) == Some(value))
+    };
+    let failed = machines.clone().filter_map(|machine| {
+        Some(FailedMachine {
+            last_operation: machine.failure.clone()?,
+            name: machine.meta.name.clone(),
+            provider_id: machine.provider_id.clone(),
+            owner_ref: set.meta.name.clone(),
+        })
+    });
+    let invalid = group.goal.as_ref().err().map(|invalid| ("True", invalid.reason(), invalid.to_string()));
+    let mut conditions = set.status.conditions.clone();
+    let failure = invalid.or_else(|| failures.get(&*set.meta.name).cloned());
+    if let Some(condition) = put(&mut conditions, Condition::REPLICA_FAILURE, failure, cx.now) {
+        // Gardener's schema has no such field on a set, and would drop it again after every write.
+        condition.last_update_time = None;
+    }
+    MachineSetStatus {
+        observed_generation: set.meta.generation,
+        replicas: machines.len() as i32,
+        fully_labeled_replicas: machines.clone().filter(is_labelled).count() as i32,
+        ready_replicas: machines.clone().filter(|it| it.is_available() && it.is(&Phase::Running)).count()
+            as i32,
+        available_replicas: machines.clone().filter(|it| it.is_available()).count() as i32,
+        failed_machines: failed.take(SHOWN_FAILURES).collect(),
+        conditions,
+        ..set.status.clone()
+    }
+}
+
+fn report_deployment<'a>(
+    cx: &Context<'a>,
+    pool: &Pool<'a>,
+    deployment: &'a Deployment,
+    sets: &[MachineSetStatus],
+    draft: &mut Draft<'a>,
+) {
+    let old = &deployment.status;
+    let total = |count: fn(&MachineSetStatus) -> i32| sets.iter().map(count).sum::<i32>();
+    let available = total(|set| set.available_replicas);
+    let wanted =
+        pool.groups.iter().map(|group| draft.replicas(group.set) as i32).fold(0, i32::saturating_add);
+    let mut status = MachineDeploymentStatus {
+        observed_generation: deployment.meta.generation,
+        replicas: total(|set| set.replicas),
+        updated_replicas: pool.current().map_or(0, |current| current.members.len() as i32),
+        ready_replicas: total(|set| set.ready_replicas),
+        available_replicas: available,
+        unavailable_replicas: (wanted - available).max(0),
+        collision_count: draft.collision_count.or(old.collision_count),
+        failed_machines: sets
+            .iter()
+            .flat_map(|set| &set.failed_machines)
+            .take(SHOWN_FAILURES)
+            .cloned()
+            .collect(),
+        ..old.clone()
+    };
+
+    if let Some(goal) = pool.goal() {
+        let verdict = match available as usize >= goal.floor() {
+            true => ("True", "MinimumReplicasAvailable", "The pool has the machines that it needs."),
+            false => ("False", "MinimumReplicasUnavailable", "The pool has too few available machines."),
+        };
+        put(
+            &mut status.conditions,
+            Condition::AVAILABLE,
+            Some((verdict.0, verdict.1, verdict.2.into())),
+            cx.now,
+        );
+    }
+    if let Some(verdict) = progress(cx, pool, deployment, &status, draft)
+        && let Some(condition) =
+            put(&mut status.conditions, Condition::PROGRESSING, Some(verdict.clone()), cx.now)
+        && verdict.1 == "MachineSetUpdated"
+    {
+        condition.last_update_time = Some(Time(cx.now));
+    }
+    draft.deadline_runs = deadline(pool, &status).is_some();
+
+    let mut failures: Vec<_> = pool.groups.iter().zip(sets).collect();
+    failures.sort_by_key(|(group, _)| !pool.is_current(group.set));
+    let failure =
+        failures.iter().find_map(|(_, set)| Condition::find(&set.conditions, Condition::REPLICA_FAILURE));
+    let failure = failure.map(|it| ("True", it.reason.as_str(), it.message.clone()));
+    put(&mut status.conditions, Condition::REPLICA_FAILURE, failure, cx.now);
+
+    let waiting = draft.waits.first().map(|first| ("True", first.reason(), describe(&draft.waits)));
+    put(&mut status.conditions, Condition::WAITING, waiting, cx.now);
+
+    if status != *old {
+        let notes = notes(pool, deployment, &status, &draft.waits);
+        draft.steps.push(Step { action: Action::ReportDeployment(deployment, Box::new(status)), notes });
+    }
+}
+
+fn describe(waits: &[Wait]) -> String {
+    let mut sentences: Vec<_> = waits.iter().take(SHOWN_WAITS).map(Wait::to_string).collect();
+    sentences.extend((waits.len() > SHOWN_WAITS).then(|| format!("And {} more.", waits.len() - SHOWN_WAITS)));
+    sentences.join(" ")
+}
+
+/// An event for each thing that the status says and did not say before.
+fn notes<'a>(
+    pool: &Pool,
+    deployment: &'a Deployment,
+    status: &MachineDeploymentStatus,
+    waits: &[Wait],
+) -> Vec<Note<'a>> {
+    let old = &deployment.status.conditions;
+    let shown = Condition::find(old, Condition::WAITING).map_or("", |waiting| &waiting.message);
+    let mut notes = Vec::new();
+    for wait in waits.iter().take(SHOWN_WAITS).filter(|wait| !shown.contains(&wait.to_string())) {
+        let routine = !matches!(wait, Wait::WillBlock { .. });
+        let note = Note::new(deployment, wait.reason(), wait.to_string());
+        notes.push(Note { routine, warning: wait.needs_attention(), ..note });
+    }
+    if let Some(progressing) = Condition::find(&status.conditions, Condition::PROGRESSING)
+        && differs(old, &status.conditions, Condition::PROGRESSING)
+    {
+        let invalid = pool.checked.as_ref().and_then(|checked| checked.as_ref().err()).map(|it| it.reason());
+        let reason = invalid.or((progressing.reason == TIMED_OUT).then_some(TIMED_OUT));
+        notes.extend(
+            reason.map(|reason| Note::new(deployment, reason, progressing.message.clone()).warning()),
+        );
+    }
+    notes
+}
+
+/// `None` leaves the Progressing condition as it is.
+fn progress(
+    cx: &Context,
+    pool: &Pool,
+    deployment: &Deployment,
+    new: &MachineDeploymentStatus,
+    draft: &Draft,
+) -> Option<Verdict> {
+    let goal = match pool.checked.as_ref()? {
+        Ok(goal) => goal,
+        Err(invalid) => return Some(("False", invalid.reason(), invalid.to_string())),
+    };
+    if goal.paused {
+        return Some(("Unknown", PAUSED, "The deployment is paused.".into()));
+    }
+    let Some(current) = pool.current() else {
+        let is_creation =
+            |wait: &&Wait| matches!(wait, Wait::Refused { attempt, .. } if attempt.kind == Kind::Set);
+        return match draft.waits.iter().find(is_creation) {
+            Some(refused) => Some(("False", CREATE_ERROR, refused.to_string())),
+            None if deployment.meta.is_deleting() => None,
+            None => Some(("True", "NewMachineSetCreated", "Creating a machine set.".into())),
+        };
+    };
+    // The quoted name in the message is how a later pass knows which rollout the condition is about.
+    let name = format!("{:?}", current.set.meta.name);
+    let old = &deployment.status;
+    let before = Condition::find(&old.conditions, Condition::PROGRESSING);
+    let same = before.filter(|before| before.message.contains(&name));
+    let has_advanced = new.updated_replicas > old.updated_replicas
+        || new.ready_replicas > old.ready_replicas
+        || new.available_replicas > old.available_replicas
+        || new.replicas - new.updated_replicas < old.replicas - old.updated_replicas;
+    // Scaling and healing are no rollout. The autoscaler stops scaling down when this condition says otherwise.
+    let was_complete = same.is_some_and(|same| same.reason == COMPLETE) && !pool.is_rolling();
+    Some(if pool.is_complete() || was_complete {
+        ("True", COMPLETE, format!("Machine set {name} has rolled out."))
+    } else if before.is_some_and(|before| before.reason == PAUSED) {
+        ("Unknown", "DeploymentResumed", format!("Resumed the rollout to machine set {name}."))
+    } else if same.is_none_or(|same| same.reason == COMPLETE) {
+        match current.set.meta.annotations.contains_key(crate::api::keys::REVISION_HISTORY) {
+            true => ("True", "FoundNewMachineSet", format!("Returning to machine set {name}.")),
+            false => ("True", "NewMachineSetCreated", format!("Created machine set {name}.")),
+        }
+    } else if has_advanced {
+        ("True", "MachineSetUpdated", format!("Machine set {name} is rolling out."))
+    } else if deadline(pool, old).is_some_and(|deadline| cx.now > deadline) {
+        ("False", TIMED_OUT, format!("Machine set {name} made no progress within progressDeadlineSeconds."))
+    } else {
+        return None;
+    })
+}
+
+/// When a rollout that makes no more progress has timed out.
+fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> {
+    let seconds = pool.goal()?.progress_deadline_seconds?;
+    let progressing = Condition::find(&status.conditions, Condition::PROGRESSING)?;
+    let runs = ![COMPLETE, PAUSED, TIMED_OUT].contains(&progressing.reason.as_str());
+    progressing
+        .last_update_time
+        .as_ref()
+        .filter(|_| runs)?
+        .0
+        .checked_add(SignedDuration::from_secs(seconds as i64))
+        .ok()
+}
+
+pub fn last_progress(deployment: &Deployment) -> Option<Timestamp> {
+    let progressing = Condition::find(&deployment.status.conditions, Condition::PROGRESSING)?;
+    Some(progressing.last_update_time.as_ref().filter(|_| progressing.status != "False")?.0)
+}
+
+fn differs(old: &[Condition], new: &[Condition], kind: &str) -> bool {
+    let message = |conditions| Condition::find(conditions, kind).map(|it: &Condition| it.message.clone());
+    message(old) != message(new)
+}
+
+/// Sets or removes one condition. Its times move only when it does.
+fn put<'c>(
+    conditions: &'c mut Vec<Condition>,
+    kind: &str,
+    verdict: Option<(&str, &str, String)>,
+    now: Timestamp,
+) -> Option<&'c mut Condition> {
+    let Some((status, reason, message)) = verdict else {
+        conditions.retain(|condition| condition.kind != kind);
+        return None;
+    };
+    if Condition::find(conditions, kind).is_none() {
+        conditions.push(Condition { kind: kind.into(), ..Condition::default() });
+    }
+    let condition = conditions.iter_mut().find(|condition| condition.kind == kind)?;
+    if condition.status != status {
+        condition.last_transition_time = Some(Time(now));
+    }
+    if (&*condition.status, &*condition.reason, &condition.message) != (status, reason, &message) {
+        condition.last_update_time = Some(Time(now));
+        (condition.status, condition.reason, condition.message) = (status.into(), reason.into(), message);
+    }
+    Some(condition)
+}

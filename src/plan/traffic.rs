@@ -1,0 +1,244 @@
+//! Following evicted pods to their replacements. Kubernetes does not link the two, so each new pod of an
+//! owner is taken as the replacement of its longest missing one.
+//!
+//! Only the counts are stored in the cluster. Losing the rest is safe: deletions stop waiting for moves,
+//! and the provider drains.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Member, PoolPlan};
+use crate::model::{Counts, Pod, Record, Stage};
+
+/// How long a move may take and still count as progress.
+pub const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
+/// How far one watch, or the scheduler, may be behind another.
+const WATCH_SKEW: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Debug, Default)]
+pub struct Traffic {
+    /// By the pool's UID.
+    flows: BTreeMap<String, Flow>,
+    /// What each pool has counted since this process began.
+    totals: BTreeMap<String, Counts>,
+}
+
+/// The pods of one rollout.
+#[derive(Debug, Default)]
+struct Flow {
+    revision: u64,
+    counts: Counts,
+    outdated_nodes: HashSet<String>,
+    has_new_nodes: bool,
+    /// A pod landed on an old node although new ones were up.
+    missed_new_nodes: bool,
+    /// By owner, oldest first.
+    moves: BTreeMap<String, Vec<Move>>,
+    /// The last evicted pod of each owner, and when.
+    lately_evicted: HashMap<String, (Pod, Timestamp)>,
+    last_eviction: Option<Timestamp>,
+    /// The pods that landfall itself has asked to evict.
+    asked: HashSet<String>,
+    /// How often each pod that landed on an old node has been moved.
+    hops: HashMap<String, u32>,
+    /// The owners whose pods are no longer moved ahead.
+    bounced: HashSet<String>,
+}
+
+/// A pod that has been evicted, until its replacement is ready.
+#[derive(Debug)]
+pub struct Move {
+    pub pod: Pod,
+    pub since: Timestamp,
+    pub has_landed: bool,
+    pub is_stranded: bool,
+    replacement: Option<String>,
+    was_asked: bool,
+    hops: u32,
+}
+
+/// What [`Traffic`] needs to know of one pool's plan.
+pub struct Route {
+    pool: String,
+    record: Option<Record>,
+    /// Each with whether it is outdated.
+    nodes: Vec<(String, bool)>,
+    has_new_nodes: bool,
+}
+
+impl Route {
+    pub fn of(PoolPlan { pool, record, .. }: &PoolPlan) -> Self {
+        let members = pool.members().filter(|_| record.is_some());
+        let node = |member: &Member| Some((member.machine.node_name()?.into(), !pool.is_current(member.set)));
+        Self {
+            pool: pool.uid().into(),
+            record: record.clone(),
+            nodes: members.clone().filter_map(node).collect(),
+            has_new_nodes: members.into_iter().any(|member| member.serves && pool.is_current(member.set)),
+        }
+    }
+}
+
+impl Traffic {
+    /// Learns which rollouts there are, and which nodes they leave.
+    pub fn follow(&mut self, routes: Vec<Route>, now: Timestamp) {
+        let (mut flows, mut totals) = (std::mem::take(&mut self.flows), std::mem::take(&mut self.totals));
+        for Route { pool, record, nodes, has_new_nodes } in routes {
+            self.totals.extend(totals.remove_entry(&pool));
+            let Some(Record { revision, counts, .. }) = record else { continue };
+            let known = flows.remove(&pool).filter(|flow| flow.revision == revision);
+            let mut flow = known.unwrap_or_else(|| Flow { revision, counts, ..Flow::default() });
+            // A node stays known after its machine has gone: the watch on pods may be behind.
+            for (node, is_outdated) in nodes {
+                _ = if is_outdated {
+                    flow.outdated_nodes.insert(node)
+                } else {
+                    flow.outdated_nodes.remove(&node)
+                };
+            }
+            flow.has_new_nodes = has_new_nodes;
+            flow.age(now);
+            self.flows.insert(pool, flow);
+        }
+    }
+
+    pub fn note_asked(&mut self, pool: &str, pod: Pod, now: Timestamp) {
+        if let (Some(flow), Some(owner)) = (self.flows.get_mut(pool), &pod.shape.owner) {
+            flow.asked.insert(pod.uid.clone());
+            // The budget shows an eviction before the pod does.
+            flow.lately_evicted.insert(owner.uid.clone(), (pod, now));
+        }
+    }
+
+    pub fn pod_changed(&mut self, before: Option<&Pod>, after: Option<&Pod>, now: Timestamp) {
+        // A list can show a StatefulSet's pod as replaced in one step.
+        if let (Some(before), Some(after)) = (before, after)
+            && before.uid != after.uid
+        {
+            self.pod_changed(Some(before), None, now);
+            return self.pod_changed(None, Some(after), now);
+        }
+        let mut is_unclaimed = before.is_none();
+        for (pool, flow) in &mut self.flows {
+            let counted = flow.counts;
+            match (before, after) {
+                (Some(before), Some(after)) if after.evicted && !before.evicted => flow.depart(before, now),
+                (_, Some(pod)) => flow.advance(pod, &mut is_unclaimed),
+                (Some(pod), None) => flow.end(pod),
+                (None, None) => {}
+            }
+            if flow.counts != counted {
+                self.totals.entry(pool.clone()).or_default().add_difference(flow.counts, counted);
+            }
+        }
+    }
+
+    pub fn totals(&self, pool: &str) -> Counts {
+        self.totals.get(pool).copied().unwrap_or_default()
+    }
+
+    pub(super) fn counts(&self, pool: &str, revision: u64) -> Option<Counts> {
+        self.flows.get(pool).filter(|flow| flow.revision == revision).map(|flow| flow.counts)
+    }
+
+    pub(super) fn moves(&self, pool: &str) -> impl Iterator<Item = &Move> {
+        self.flows.get(pool).into_iter().flat_map(|flow| flow.moves.values().flatten())
+    }
+
+    /// The pods, of all pools, that were evicted a moment ago and whose replacements are not ready.
+    pub(super) fn just_left(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
+        let moves = self.flows.values().flat_map(|flow| flow.moves.values().flatten());
+        moves.filter(move |it| now.duration_since(it.since) < WATCH_SKEW).map(|it| &it.pod)
+    }
+
+    pub(super) fn lately_evicted(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
+        let all = self.flows.values().flat_map(|flow| flow.lately_evicted.values());
+        all.filter(move |(_, time)| now.duration_since(*time) < PATIENCE).map(|(pod, _)| pod)
+    }
+
+    pub(super) fn last_eviction(&self, pool: &str) -> Option<Timestamp> {
+        self.flows.get(pool)?.last_eviction
+    }
+
+    pub(super) fn has_bounced(&self, pool: &str, owner: &str) -> bool {
+        self.flows.get(pool).is_some_and(|flow| flow.bounced.contains(owner))
+    }
+
+    pub(super) fn has_missed_new_nodes(&self, pool: &str) -> bool {
+        self.flows.get(pool).is_some_and(|flow| flow.missed_new_nodes)
+    }
+}
+
+impl Flow {
+    fn depart(&mut self, pod: &Pod, now: Timestamp) {
+        self.end(pod);
+        if !pod.holds_drain() || !pod.node.as_ref().is_some_and(|node| self.outdated_nodes.contains(node)) {
+            return;
+        }
+        let hops = self.hops.remove(&pod.uid).unwrap_or(0) + 1;
+        self.counts.evictions += 1;
+        self.counts.moved_again += u64::from(hops == 2);
+        self.last_eviction = Some(now);
+        let was_asked = self.asked.remove(&pod.uid);
+        let Some(owner) = &pod.shape.owner else { return };
+        self.lately_evicted.insert(owner.uid.clone(), (pod.clone(), now));
+        self.moves.entry(owner.uid.clone()).or_default().push(Move {
+            pod: pod.clone(),
+            since: now,
+            has_landed: false,
+            is_stranded: false,
+            replacement: None,
+            was_asked,
+            hops,
+        });
+    }
+
+    fn advance(&mut self, pod: &Pod, is_unclaimed: &mut bool) {
+        let Some(owner) = &pod.shape.owner else { return };
+        let Some(moves) = self.moves.get_mut(&owner.uid) else { return };
+        if *is_unclaimed && let Some(open) = moves.iter_mut().find(|it| it.replacement.is_none()) {
+            open.replacement = Some(pod.uid.clone());
+            *is_unclaimed = false;
+        }
+        let Some(travelling) = moves.iter_mut().find(|it| it.replacement.as_ref() == Some(&pod.uid)) else {
+            return;
+        };
+        travelling.is_stranded = pod.stage == Stage::Unschedulable && pod.node.is_none();
+        if let Some(node) = pod.node.as_ref().filter(|_| !travelling.has_landed) {
+            travelling.has_landed = true;
+            if self.outdated_nodes.contains(node) {
+                self.counts.landed_on_outdated += 1;
+                self.missed_new_nodes |= self.has_new_nodes;
+                self.hops.insert(pod.uid.clone(), travelling.hops);
+                self.bounced.extend(travelling.was_asked.then(|| owner.uid.clone()));
+            } else {
+                self.counts.landed_on_current += 1;
+            }
+        }
+        if matches!(pod.stage, Stage::Ready | Stage::Finished) {
+            self.end(pod);
+        }
+    }
+
+    /// Ends the move that `replacement` belongs to, if any.
+    fn end(&mut self, replacement: &Pod) {
+        if let Some(moves) = replacement.shape.owner.as_ref().and_then(|owner| self.moves.get_mut(&owner.uid))
+        {
+            moves.retain(|it| it.replacement.as_ref() != Some(&replacement.uid));
+        }
+    }
+
+    fn age(&mut self, now: Timestamp) {
+        self.moves.retain(|owner, moves| {
+            let age = |it: &Move| now.duration_since(it.since);
+            if moves.iter().any(|it| it.was_asked && it.is_stranded && age(it) >= WATCH_SKEW) {
+                self.bounced.insert(owner.clone());
+            }
+            // A workload that was scaled down or deleted never sends a replacement.
+            moves.retain(|it| it.replacement.is_some() || age(it) < PATIENCE);
+            !moves.is_empty()
+        });
+        self.lately_evicted.retain(|_, (_, time)| now.duration_since(*time) < PATIENCE);
+    }
+}

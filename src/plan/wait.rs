@@ -1,0 +1,196 @@
+//! Why a pool waits. Conditions, events and metrics all render these.
+//!
+//! A message gives a start time and never an elapsed one, which would rewrite the status on every pass.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::Attempt;
+use crate::api::LastOperation;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    Paused { tainted: usize },
+    Loading,
+    TargetUnreachable { cause: String },
+    ClassMissing { class: String },
+    Steering,
+    Starting { machines: Vec<String>, since: Timestamp },
+    ProviderFailed { machine: String, cause: String },
+    Moving { machines: Vec<String> },
+    Draining { machines: Vec<String>, since: Timestamp },
+    Blocked { machine: String, since: Timestamp, pod: String, hindrance: Hindrance },
+    WillBlock { machine: String, pod: String, hindrance: Hindrance, is_due: bool },
+    Refused { attempt: Attempt, cause: String },
+}
+
+/// Why a pod is still on its node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hindrance {
+    Spent { budget: String, healthy: usize, needed: usize, recovering: bool },
+    NeverAllows { budget: String, needed: usize },
+    Overlap { budgets: Vec<String> },
+    Finalizers { names: Vec<String> },
+    Unreachable,
+    Stopping { due: Timestamp },
+    NotEvicted,
+}
+
+impl Hindrance {
+    /// Only a change to a budget or a workload ends it.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::NeverAllows { .. } | Self::Overlap { .. })
+    }
+
+    /// Nothing shows that it is about to end by itself.
+    pub fn is_stuck(&self) -> bool {
+        !matches!(self, Self::Spent { recovering: true, .. } | Self::Stopping { .. } | Self::NotEvicted)
+    }
+}
+
+impl Wait {
+    pub(super) fn provider_failed(machine: &str, operation: &LastOperation) -> Self {
+        let cause = operation.description.clone().unwrap_or_default();
+        Self::ProviderFailed { machine: machine.into(), cause }
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Paused { .. } => "Paused",
+            Self::Loading => "Loading",
+            Self::TargetUnreachable { .. } => "TargetUnreachable",
+            Self::ClassMissing { .. } => "ClassMissing",
+            Self::Steering => "Steering",
+            Self::Starting { .. } => "MachinesStarting",
+            Self::ProviderFailed { .. } => "ProviderFailed",
+            Self::Moving { .. } => "MovingPods",
+            Self::Blocked { hindrance, .. } if hindrance.is_stuck() => "DrainBlocked",
+            Self::Draining { .. } | Self::Blocked { .. } => "Draining",
+            Self::WillBlock { .. } => "DrainWillBlock",
+            Self::Refused { .. } => "RequestRefused",
+        }
+    }
+
+    /// Whether it is unlikely to end without a person.
+    pub fn needs_attention(&self) -> bool {
+        match self {
+            Self::Blocked { hindrance, .. } => hindrance.is_stuck(),
+            Self::TargetUnreachable { .. }
+            | Self::ClassMissing { .. }
+            | Self::ProviderFailed { .. }
+            | Self::WillBlock { .. }
+            | Self::Refused { .. } => true,
+            Self::Paused { .. }
+            | Self::Loading
+            | Self::Steering
+            | Self::Starting { .. }
+            | Self::Moving { .. }
+            | Self::Draining { .. } => false,
+        }
+    }
+
+    /// Lower is shown first. A machine's deletion waits for its own warning, so that one must fit.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::WillBlock { is_due: true, .. } => 0,
+            Self::Paused { .. } => 2,
+            Self::WillBlock { .. } => 3,
+            _ if self.needs_attention() => 1,
+            _ => 4,
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Paused { tainted: 0 } => write!(f, "The rollout is paused. Clear spec.paused to go on."),
+            Self::Paused { tainted } => write!(
+                f,
+                "The rollout is paused, and old nodes are still tainted ({tainted}). Clear spec.paused to go on, \
+                 or roll back."
+            ),
+            Self::Loading => write!(f, "Reading the target cluster's nodes, pods and disruption budgets."),
+            Self::TargetUnreachable { cause } => {
+                write!(
+                    f,
+                    "No machine is retired while the target cluster's nodes cannot be read: {cause:.300}."
+                )
+            }
+            Self::ClassMissing { class } => {
+                write!(f, "MachineClass {class:.253} does not exist. Create it, or correct the template.")
+            }
+            Self::Steering => write!(f, "Updating the taints on the pool's nodes before more pods move."),
+            Self::Starting { machines, since } => {
+                write!(f, "Waiting since {since} for the provider to make ready: {}.", first_few(machines, 3))
+            }
+            Self::ProviderFailed { machine, cause } => {
+                write!(
+                    f,
+                    "The provider reports a failure on machine {machine}: {:.300}.",
+                    cause.trim_end_matches('.')
+                )
+            }
+            Self::Moving { machines } => {
+                write!(f, "Moving pods off {} as fast as their budgets allow.", first_few(machines, 3))
+            }
+            Self::Draining { machines, since } => {
+                write!(
+                    f,
+                    "Waiting since {since} for the provider to drain and delete {}.",
+                    first_few(machines, 3)
+                )
+            }
+            Self::Blocked { machine, since, pod, hindrance } => {
+                write!(f, "Draining {machine} since {since}: pod {pod} {hindrance}")
+            }
+            Self::WillBlock { machine, pod, hindrance, .. } => {
+                write!(f, "The drain of {machine} will block: pod {pod} {hindrance}")
+            }
+            Self::Refused { attempt, cause } => write!(f, "Cannot {attempt}: {cause:.300}."),
+        }
+    }
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spent { budget, healthy, needed, .. } => write!(
+                f,
+                "is held by budget {budget}, which has {healthy} healthy pods and needs {needed}. It goes once \
+                 more of them are ready, or the budget is relaxed."
+            ),
+            Self::NeverAllows { budget, needed } => write!(
+                f,
+                "is held by budget {budget}, which needs {needed} healthy pods and so can never allow an \
+                 eviction. Add a replica or relax the budget."
+            ),
+            Self::Overlap { budgets } => write!(
+                f,
+                "has more than one budget ({}), so Kubernetes refuses to evict it. Leave it with one.",
+                first_few(budgets, 3)
+            ),
+            Self::Finalizers { names } => write!(
+                f,
+                "has been deleted, but a finalizer holds it ({}). Check the controller that owns the finalizer.",
+                first_few(names, 3)
+            ),
+            Self::Unreachable => write!(
+                f,
+                "has been deleted, but its node is unreachable. The provider goes on after its own timeout, or \
+                 at once if the machine is labelled force-deletion=True."
+            ),
+            Self::Stopping { due } => write!(f, "is stopping, and has until {due}."),
+            Self::NotEvicted => write!(f, "has not been evicted yet. If this lasts, see the provider's log."),
+        }
+    }
+}
+
+/// "a, b, c and 4 more"
+pub fn first_few(names: &[String], most: usize) -> String {
+    match names.split_at_checked(most) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
