@@ -25,11 +25,13 @@ macro_rules! resource {
         }
     };
 }
+pub(crate) use resource;
 
 mod class;
 mod condition;
 pub mod crd;
 mod deployment;
+mod duration;
 pub mod keys;
 mod machine;
 mod set;
@@ -38,6 +40,7 @@ mod template;
 pub use class::*;
 pub use condition::*;
 pub use deployment::*;
+pub use duration::duration;
 pub use machine::*;
 pub use set::*;
 pub use template::*;

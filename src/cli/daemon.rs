@@ -9,6 +9,7 @@ use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use crate::api::duration;
 use crate::cluster::{Cluster, Lease, LeaseTiming, Rate};
 use crate::telemetry::logs;
 
@@ -52,13 +53,6 @@ pub struct DaemonFlags {
     /// The form of the log lines on standard error
     #[arg(long, value_name = "FORMAT", default_value = "json")]
     log_format: logs::Format,
-}
-
-/// Reads a duration as Go writes it.
-pub fn duration(text: &str) -> anyhow::Result<Duration> {
-    let span =
-        text.parse::<kube::core::Duration>().ok().filter(|span| !text.is_empty() && !span.is_negative());
-    Ok(span.context("use a duration such as 90s or 1h30m")?.into())
 }
 
 pub struct Daemon {

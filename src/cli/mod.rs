@@ -7,8 +7,6 @@ mod provider;
 
 use clap::Parser;
 
-pub(crate) use self::daemon::duration;
-
 /// Rolls pools of Kubernetes machines so that each pod moves once.
 #[derive(Debug, Parser)]
 #[command(name = "landfall", version)]

@@ -228,7 +228,8 @@ fn a_silent_node_runs_nothing_and_a_pool_fails_one_machine_at_a_time() {
 fn it_touches_nothing_of_anyone_elses_and_at_rest_changes_nothing() {
     let rig = Rig::start();
     rig.create(class("small"));
-    rig.create(class("cloud").with("provider", "aws"));
+    let size = json!({"capacity": {"memory": 1u64 << 34}, "instanceType": "m5", "region": "r", "zone": "z"});
+    rig.create(class("cloud").with("provider", "aws").with("nodeTemplate", size));
     let theirs = [
         machine("cloud", "cloud").with("metadata.finalizers", json!([keys::FINALIZER])),
         machine("classless", "missing"),

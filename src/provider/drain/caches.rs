@@ -26,6 +26,23 @@ pub enum Update {
     Claim(Change<Seen<Claim>>),
 }
 
+pub enum News<'a> {
+    Budget(&'a Budget),
+    Attachment(&'a Attachment),
+    Claim,
+}
+
+impl News<'_> {
+    /// Whether the drain of `node`, which has these pods, needs a new plan.
+    pub fn concerns<'a>(&self, node: &str, mut pods: impl Iterator<Item = &'a Pod>) -> bool {
+        match self {
+            Self::Budget(budget) => pods.any(|pod| budget.covers(pod)),
+            Self::Attachment(attachment) => attachment.node == node,
+            Self::Claim => pods.any(|pod| !pod.shape.claims.is_empty()),
+        }
+    }
+}
+
 impl Caches {
     pub fn watch(cluster: &Cluster) -> impl Stream<Item = Update> + use<> {
         stream::select_all([
@@ -35,13 +52,17 @@ impl Caches {
         ])
     }
 
-    /// Returns whether the drains in progress need a new plan.
-    pub fn apply(&mut self, update: Update) -> bool {
+    /// Reports each changed object as it was and as it is.
+    pub fn apply(&mut self, update: Update, mut report: impl FnMut(News)) {
         match update {
-            Update::Budget(change) => self.budgets.apply(change, |_, _| {}),
-            Update::Attachment(change) => self.attachments.apply(change, |_, _| {}),
-            Update::Claim(change) => self.claims.apply(change, |_, _| {}),
-        }
+            Update::Budget(change) => self.budgets.apply(change, |before, after| {
+                before.into_iter().chain(after).map(News::Budget).for_each(&mut report);
+            }),
+            Update::Attachment(change) => self.attachments.apply(change, |before, after| {
+                before.into_iter().chain(after).map(News::Attachment).for_each(&mut report);
+            }),
+            Update::Claim(change) => self.claims.apply(change, |_, _| report(News::Claim)),
+        };
     }
 
     pub fn is_live(&self) -> bool {

@@ -16,7 +16,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use caches::{Caches, Update};
+pub use caches::{Caches, News, Update};
 pub use reasons::{Leftover, Wait, describe};
 pub use requests::{Ending, Target, cordon, evict, remove};
 pub use rules::plan;

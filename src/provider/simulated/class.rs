@@ -3,12 +3,24 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use kube::api::ObjectMeta;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api::MachineClass;
+use crate::api;
 use crate::model::Change;
+
+/// Only these fields are decoded, so that nothing in another provider's class can break the watch.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineClass {
+    metadata: ObjectMeta,
+    provider: String,
+    provider_spec: Value,
+}
+
+api::resource!(MachineClass, "machineclasses");
 
 /// The classes that name this provider. A class has no `spec` field, so a `Store` cannot hold it.
 #[derive(Default)]
@@ -39,7 +51,7 @@ impl Classes {
         };
         let name = class.metadata.name.unwrap_or_default();
         self.unlisted.remove(&name);
-        if exists && class.provider.as_deref() == Some("simulated") {
+        if exists && class.provider == "simulated" {
             self.specs.insert(name.clone(), Spec::read(&class.provider_spec));
         } else {
             self.specs.remove(&name);
@@ -117,7 +129,7 @@ impl TryFrom<String> for Span {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        crate::cli::duration(&text).map(Self).map_err(|hint| format!("{text:?} is invalid; {hint}"))
+        api::duration(&text).map(Self).map_err(|hint| format!("{text:?} is invalid; {hint}"))
     }
 }
 

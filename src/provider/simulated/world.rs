@@ -7,13 +7,12 @@ use futures::stream::{self, Stream};
 use jiff::Timestamp;
 use kube::Api;
 
-use super::class::Classes;
+use super::class::{Classes, MachineClass};
 use super::kubelet::Pod;
 use super::lifecycle::waits_for_others;
 use super::machine::Machine;
 use super::node::Node;
 use super::{Key, Options};
-use crate::api::MachineClass;
 use crate::cluster::{Cluster, watch};
 use crate::model::{Change, Seen, Store};
 use crate::provider::by_node::ByNode;
@@ -115,12 +114,7 @@ impl World {
                 members.map(|machine| machine.meta.name.clone()).collect()
             }
             Update::Pod(change) => return self.apply_pod(*change, queue, now),
-            Update::Drain(update) => {
-                if self.drain_caches.apply(*update) {
-                    self.drains.keys().for_each(|name| queue.wake(Key::Machine(name.clone())));
-                }
-                return;
-            }
+            Update::Drain(update) => return self.apply_drain(*update, queue),
         };
         for name in kubelets {
             self.pods.on(&name).for_each(|pod| queue.wake(Key::Pod(pod.base.id.clone())));
@@ -175,6 +169,13 @@ impl World {
             }
         });
         kubelets
+    }
+
+    fn apply_drain(&mut self, update: drain::Update, queue: &mut Queue<Key>) {
+        self.drain_caches.apply(update, |news| {
+            let concerned = |node: &&String| news.concerns(node, self.pods.on(node).map(|pod| &pod.base));
+            self.drains.keys().filter(concerned).for_each(|name| queue.wake(Key::Machine(name.clone())));
+        });
     }
 
     fn apply_pod(&mut self, change: Change<Seen<Pod>>, queue: &mut Queue<Key>, now: Timestamp) {
