@@ -251,3 +251,16 @@ fn a_detach_that_never_comes_ends_at_its_own_timeout() {
     until_gone(&rig, "a");
     assert!(rig.until_event("a", "VolumeNotDetached").contains("volume data"));
 }
+
+#[test]
+fn a_pod_that_is_slow_to_stop_gets_its_grace_period_and_no_more() {
+    let (rig, _provider) = start(&[]);
+    rig.patch(CLASS, "small", field("providerSpec.podStopTime", "1h"));
+    rig.bring_up(pod("brief", "a").with("spec.terminationGracePeriodSeconds", 1));
+    rig.bring_up(pod("long", "a").with("spec.terminationGracePeriodSeconds", 3600));
+    rig.delete(MACHINE, "a");
+    rig.until("the short grace period is over", |now| now.names(POD) == ["long"]);
+    until_it_says(&rig, &["Pod default/long is still stopping"]);
+    rig.patch(CLASS, "small", field("providerSpec.podStopTime", "0s"));
+    until_gone(&rig, "a");
+}

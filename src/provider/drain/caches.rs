@@ -1,13 +1,13 @@
 //! What a drain needs to see besides nodes and pods: budgets and volumes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::stream::{self, Stream};
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Attempts, View};
+use super::{Attempts, Eviction, View};
 use crate::cluster::Cluster;
 use crate::model::{Budget, Change, Meta, Node, Object, Pod, Seen, Stage, Store};
 use crate::provider::by_node::{ByNode, OnNode};
@@ -18,6 +18,7 @@ pub struct Caches {
     budgets: Store<Budget>,
     attachments: ByNode<Attachment>,
     claims: Store<Claim>,
+    busy: BTreeMap<String, String>,
 }
 
 pub enum Update {
@@ -65,6 +66,17 @@ impl Caches {
         };
     }
 
+    /// Keeps other drains off the budgets of these evictions until [`Self::release`].
+    pub fn reserve(&mut self, node: &str, evictions: &[Eviction]) {
+        self.busy
+            .extend(evictions.iter().filter_map(|eviction| Some((eviction.budget.clone()?, node.into()))));
+    }
+
+    pub fn release(&mut self, node: &str, report: impl FnMut(News)) {
+        let freed = self.busy.extract_if(.., |_, holder| holder == node);
+        freed.filter_map(|(id, _)| self.budgets.get(&id)).map(News::Budget).for_each(report);
+    }
+
     pub fn is_live(&self) -> bool {
         self.budgets.is_live() && self.attachments.all.is_live() && self.claims.is_live()
     }
@@ -77,7 +89,7 @@ impl Caches {
             .collect();
         let attached = self.attachments.on(&node.name).filter_map(|attachment| attachment.volume.as_deref());
         let idle_volumes = attached.filter(|volume| !in_use.contains(volume)).collect();
-        View { node, pods, budgets: &self.budgets, idle_volumes, attempts }
+        View { node, pods, budgets: &self.budgets, busy: &self.busy, idle_volumes, attempts }
     }
 }
 

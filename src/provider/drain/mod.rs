@@ -46,6 +46,8 @@ pub struct View<'a> {
     pub node: &'a Node,
     pub pods: Vec<&'a Pod>,
     pub budgets: &'a Store<Budget>,
+    /// The budgets under which an eviction is in flight, each with the node that it is for.
+    pub busy: &'a BTreeMap<String, String>,
     /// The PersistentVolumes attached to the node that no pod on it uses.
     pub idle_volumes: Vec<&'a str>,
     pub attempts: &'a Attempts,
@@ -83,15 +85,16 @@ struct Refusal {
     at: Timestamp,
     count: u32,
     message: String,
-    /// The [`Eviction::budgets`] that were refused.
-    budgets: String,
+    /// The [`Eviction::terms`] that were refused.
+    terms: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
     pod: Target,
+    budget: Option<String>,
     /// Differs whenever the pod's budgets have changed in a way that could change the answer.
-    budgets: String,
+    terms: String,
 }
 
 #[derive(Debug, PartialEq)]

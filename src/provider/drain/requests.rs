@@ -50,20 +50,20 @@ pub async fn evict(cluster: &Cluster, evictions: Vec<Eviction>, attempts: &mut A
         let options = EvictParams { delete_options: Some(pod.options()), ..EvictParams::default() };
         cluster.call(pod.api(cluster).evict(&pod.name, &options)).await
     }));
-    for (answer, Eviction { pod, budgets }) in answers.await.into_iter().zip(evictions) {
+    for (answer, Eviction { pod, terms, .. }) in answers.await.into_iter().zip(evictions) {
         tracing::debug!(pod.namespace, pod.name, accepted = answer.is_ok(), "eviction");
-        attempts.note(pod.uid, budgets, answer.err(), Timestamp::now());
+        attempts.note(pod.uid, terms, answer.err(), Timestamp::now());
     }
 }
 
 impl Attempts {
-    pub(super) fn note(&mut self, uid: String, budgets: String, error: Option<Error>, at: Timestamp) {
+    pub(super) fn note(&mut self, uid: String, terms: String, error: Option<Error>, at: Timestamp) {
         let answer = error.filter(|error| error.code() != Some(404)).map_or(Answer::Accepted, |error| {
             let earlier = match self.evictions.get(&uid) {
-                Some(Answer::Refused(earlier)) if earlier.budgets == budgets => earlier.count,
+                Some(Answer::Refused(earlier)) if earlier.terms == terms => earlier.count,
                 _ => 0,
             };
-            Answer::Refused(Refusal { at, count: earlier + 1, message: error.to_string(), budgets })
+            Answer::Refused(Refusal { at, count: earlier + 1, message: error.to_string(), terms })
         });
         self.evictions.insert(uid, answer);
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 
 use super::{Answer, Ending, Eviction, Leftover, Plan, Record, Settings, Step, Target, View, Wait};
@@ -13,7 +12,8 @@ use crate::provider::clock::{Clock, backoff};
 
 /// The scheduler may have chosen the node just before the cordon, and bind the pod just after it.
 const BINDING_TIME: Duration = Duration::from_millis(100);
-/// Most pods stop sooner. Naming those would rewrite the Machine once for each of them.
+/// Most waits end sooner than these. Naming them would rewrite the Machine once for each pod.
+const USUAL_DRAIN: Duration = Duration::from_secs(1);
 const USUAL_STOP: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -21,6 +21,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub fn plan(view: &View, settings: &Settings, record: &Record, clock: &mut Clock) -> Plan {
     let mut pass = Pass { view, settings, clock, record: record.clone(), waits: vec![], left: vec![] };
     let step = pass.step();
+    pass.waits.retain(|_| pass.clock.elapsed(USUAL_DRAIN, record.started));
     pass.waits.sort();
     Plan { record: pass.record, waits: pass.waits, step }
 }
@@ -140,28 +141,22 @@ impl<'a> Pass<'a> {
     }
 
     fn evictions(&mut self, pods: &[&Pod]) -> Vec<Eviction> {
-        let mut evictions = vec![];
-        let mut in_use = BTreeSet::new();
-        for pod in pods {
-            let budgets = self.budgets(pod);
-            // Two evictions at once under one budget conflict, and the API server sleeps before it retries.
-            if let Some(eviction) = self.eviction(pod, &budgets)
-                && budgets.first().is_none_or(|budget| in_use.insert(budget.id.as_str()))
-            {
-                evictions.push(eviction);
-            }
-        }
+        let mut evictions: Vec<_> = pods.iter().filter_map(|pod| self.eviction(pod)).collect();
+        // Two evictions at once under one budget conflict, and the API server sleeps before it retries.
+        let mut busy: BTreeSet<_> = self.view.busy.keys().cloned().collect();
+        evictions.retain(|eviction| eviction.budget.clone().is_none_or(|budget| busy.insert(budget)));
         evictions
     }
 
     /// The eviction of `pod`, if it is time to ask for it.
-    fn eviction(&mut self, pod: &Pod, budgets: &[&Budget]) -> Option<Eviction> {
+    fn eviction(&mut self, pod: &Pod) -> Option<Eviction> {
+        let budgets = &self.budgets(pod)[..];
         let refusal = match self.view.attempts.evictions.get(&pod.uid) {
             Some(Answer::Refused(refusal)) => Some(refusal),
             _ => None,
         };
         let ids: Vec<_> = budgets.iter().map(|budget| budget.id.clone()).collect();
-        let (state, exhausted) = match budgets {
+        let (terms, exhausted) = match budgets {
             [only] => (
                 self.view.budgets.version(&only.id).unwrap_or_default().into(),
                 only.allowed == 0 && only.charges_for(pod),
@@ -169,10 +164,13 @@ impl<'a> Pass<'a> {
             // The status of overlapping budgets has no bearing on the answer.
             _ => (ids.join(" "), false),
         };
-        let changed = refusal.is_none_or(|refusal| refusal.budgets != state);
+        let changed = refusal.is_none_or(|refusal| refusal.terms != terms);
         let id = pod.id.clone();
         match (budgets, refusal) {
-            ([only], _) if exhausted => self.waits.push(Wait::Budget { budget: only.id.clone(), pod: id }),
+            // Also while another drain has its turn, or the wait would come and go with each eviction.
+            ([only], _) if exhausted || self.view.busy.contains_key(&only.id) => {
+                self.waits.push(Wait::Budget { budget: only.id.clone(), pod: id })
+            }
             ([_, _, ..], _) => self.waits.push(Wait::Overlap { budgets: ids, pod: id }),
             // A single refusal is most often a race with another drain for the same budget.
             (_, Some(refusal)) if !changed && refusal.count > 1 => {
@@ -187,7 +185,8 @@ impl<'a> Pass<'a> {
             Some(interval) => retry(&|_| interval),
             None => !exhausted && (changed || retry(&|count| backoff(count, FIRST_RETRY, LAST_RETRY))),
         };
-        due.then(|| Eviction { pod: Target::of(pod), budgets: state })
+        let budget = budgets.first().map(|budget| budget.id.clone());
+        due.then(|| Eviction { pod: Target::of(pod), budget, terms })
     }
 
     fn waits_for_volumes(&mut self) -> bool {
@@ -196,7 +195,7 @@ impl<'a> Pass<'a> {
         if volumes.is_empty() || self.is_unreachable() {
             return false;
         }
-        let emptied: Timestamp = *self.record.emptied.get_or_insert(self.clock.now);
+        let emptied = *self.record.emptied.get_or_insert(self.clock.now);
         let timed_out = self.clock.elapsed(self.settings.limits.detach, emptied);
         if timed_out {
             self.left.push(Leftover::Attached { volumes });

@@ -40,6 +40,7 @@ struct Drain {
     node: Node,
     pods: Vec<Pod>,
     budgets: Store<Budget>,
+    busy: BTreeMap<String, String>,
     volumes: Vec<&'static str>,
     attempts: Attempts,
     settings: Settings,
@@ -55,6 +56,7 @@ impl Drain {
             node: seen(node, json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}})).object,
             pods: vec![],
             budgets: Store::default(),
+            busy: BTreeMap::new(),
             volumes: vec![],
             attempts: Attempts::default(),
             settings: Settings { limits, timeout: None, force: false, retry_interval: None },
@@ -87,6 +89,7 @@ impl Drain {
             node: &self.node,
             pods: self.pods.iter().collect(),
             budgets: &self.budgets,
+            busy: &self.busy,
             idle_volumes: self.volumes.clone(),
             attempts: &self.attempts,
         };
@@ -100,11 +103,11 @@ impl Drain {
     /// The pods that it asks to evict. The API server answers each with `code`.
     fn evicts(&mut self, second: i64, code: u16) -> Vec<String> {
         let Some(Step::Evict(evictions)) = self.plan(second).step else { return vec![] };
-        let answer = |Eviction { pod, budgets }| {
+        let answer = |Eviction { pod, terms, .. }| {
             let refusal = Status { code, message: "no".into(), ..Status::default() };
             self.attempts.note(
                 pod.uid,
-                budgets,
+                terms,
                 (code != 201).then(|| Error::Refused(refusal.into())),
                 at(second),
             );
@@ -164,7 +167,12 @@ fn pods_under_one_budget_go_in_turn() {
     drain.pod("a", json!({})).pod("b", json!({})).budget("web", 2, "1");
     drain.pod("other", json!({"metadata": {"namespace": "ns2"}}));
     assert_eq!(drain.evicts(0, 201), ["a", "other"]);
-    assert_eq!(drain.evicts(0, 201), ["b"]);
+    drain.busy.insert("ns/web".into(), "another node".into());
+    let plan = drain.plan(1);
+    assert_eq!(plan.step, None);
+    assert_eq!(plan.waits, [Wait::Budget { budget: "ns/web".into(), pod: "ns/b".into() }]);
+    drain.busy.clear();
+    assert_eq!(drain.evicts(1, 201), ["b"]);
 }
 
 #[test]

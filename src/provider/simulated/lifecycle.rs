@@ -1,5 +1,6 @@
 //! The life of a simulated machine, one write at a time. `docs/simulated-provider.md` tells it in words.
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::class::Spec;
@@ -10,6 +11,8 @@ use super::write::Write;
 use crate::api::{Phase, keys};
 use crate::provider::clock::{Clock, after};
 use crate::provider::drain::{self, Record, Settings, Step, Target};
+
+const OUT_OF_QUOTA: &str = "ResourceExhausted";
 
 pub fn tend(world: &World, name: &str, clock: &mut Clock) -> Option<Write> {
     let machine = world.machines.get(name).filter(|machine| world.serves(machine))?;
@@ -84,8 +87,8 @@ impl<'a> Life<'a> {
     }
 
     fn create(&mut self) -> Option<Write> {
-        let taints = self.node.iter().flat_map(|node| &node.base.taints);
-        let starting = taints.into_iter().any(|taint| taint.key == keys::CRITICAL_COMPONENTS_NOT_READY);
+        let mut taints = self.node.iter().flat_map(|node| &node.base.taints);
+        let starting = taints.any(|taint| taint.key == keys::CRITICAL_COMPONENTS_NOT_READY);
         if !starting && self.node.is_some_and(|node| node.ailment(self.machine).is_none()) {
             self.status.set(Phase::Running, "Create", "Successful", "The node has joined.");
             return None;
@@ -236,7 +239,7 @@ impl<'a> Life<'a> {
         }
     }
 
-    fn power_off(&mut self) -> jiff::Timestamp {
+    fn power_off(&mut self) -> Timestamp {
         self.status.set(Phase::Terminating, "Delete", "Processing", "Deleting the VM and its node.");
         *self.status.notes.powered_off.get_or_insert(self.clock.now)
     }
@@ -255,8 +258,6 @@ impl<'a> Life<'a> {
             .collect()
     }
 }
-
-const OUT_OF_QUOTA: &str = "ResourceExhausted";
 
 /// Whether a change to another machine could let this one go on.
 pub fn waits_for_others(machine: &Machine) -> bool {

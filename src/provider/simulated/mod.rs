@@ -134,9 +134,10 @@ impl<'a> Provider<'a> {
         now: Timestamp,
     ) -> impl Future<Output = Result<Outcome, Error>> + use<'a> {
         let name = key.name().to_owned();
-        match write {
+        match &write {
             // Counted now, or machines created together would all get the last VM of a quota.
             Write::Claim(_) => drop(self.world.vms.insert(name.clone())),
+            Write::Evict(evictions, _) => self.world.drain_caches.reserve(&name, evictions),
             Write::Heartbeat(_) => drop(self.world.beats.insert(name.clone(), now)),
             _ => {}
         }
@@ -179,10 +180,8 @@ impl<'a> Provider<'a> {
             None => Duration::ZERO,
         };
         sent.rest_until = Some(after(rest, now));
-        if let Ok(Outcome::Attempted(attempts)) = outcome
-            && let Some(drain) = self.world.drains.get_mut(key.name())
-        {
-            *drain = attempts;
+        if let Ok(Outcome::Attempted(attempts)) = outcome {
+            self.world.attempted(key.name(), attempts, &mut self.queue);
         }
         self.queue.wake(key);
     }

@@ -16,7 +16,7 @@ use super::{Key, Options};
 use crate::cluster::{Cluster, watch};
 use crate::model::{Change, Seen, Store};
 use crate::provider::by_node::ByNode;
-use crate::provider::drain::{self, Attempts, Limits};
+use crate::provider::drain::{self, Attempts, Limits, News};
 use crate::provider::queue::Queue;
 use crate::provider::watch_all;
 
@@ -114,7 +114,11 @@ impl World {
                 members.map(|machine| machine.meta.name.clone()).collect()
             }
             Update::Pod(change) => return self.apply_pod(*change, queue, now),
-            Update::Drain(update) => return self.apply_drain(*update, queue),
+            Update::Drain(update) => {
+                return self
+                    .drain_caches
+                    .apply(*update, |news| wake_drains(&news, &self.drains, &self.pods, queue));
+            }
         };
         for name in kubelets {
             self.pods.on(&name).for_each(|pod| queue.wake(Key::Pod(pod.base.id.clone())));
@@ -171,11 +175,12 @@ impl World {
         kubelets
     }
 
-    fn apply_drain(&mut self, update: drain::Update, queue: &mut Queue<Key>) {
-        self.drain_caches.apply(update, |news| {
-            let concerned = |node: &&String| news.concerns(node, self.pods.on(node).map(|pod| &pod.base));
-            self.drains.keys().filter(concerned).for_each(|name| queue.wake(Key::Machine(name.clone())));
-        });
+    /// Takes in the answers to a drain's requests.
+    pub fn attempted(&mut self, node: &str, attempts: Attempts, queue: &mut Queue<Key>) {
+        if let Some(drain) = self.drains.get_mut(node) {
+            *drain = attempts;
+        }
+        self.drain_caches.release(node, |news| wake_drains(&news, &self.drains, &self.pods, queue));
     }
 
     fn apply_pod(&mut self, change: Change<Seen<Pod>>, queue: &mut Queue<Key>, now: Timestamp) {
@@ -193,6 +198,12 @@ impl World {
             }
             queue.wake(Key::Pod(id.clone()));
         });
+    }
+}
+
+fn wake_drains(news: &News, drains: &HashMap<String, Attempts>, pods: &ByNode<Pod>, queue: &mut Queue<Key>) {
+    for node in drains.keys().filter(|node| news.concerns(node, pods.on(node).map(|pod| &pod.base))) {
+        queue.wake(Key::Machine(node.clone()));
     }
 }
 
