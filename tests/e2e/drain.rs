@@ -212,7 +212,6 @@ fn pods_that_belong_to_the_node_are_not_evicted_and_hold_nothing_up() {
     rig.bring_up(pod("done", "a").with("metadata.finalizers", json!(["example.com/keep"])));
     rig.patch(POD, "done/status", field("status.phase", "Succeeded"));
     rig.bring_up(pod("plain", "a"));
-    rig.now();
 
     rig.delete(MACHINE, "a");
     rig.until("the machine goes while a DaemonSet's pod keeps failing", |now| {

@@ -58,7 +58,9 @@ struct Sent {
     replaces: Option<(Kind, Option<String>)>,
     /// Absent while it is in flight.
     rest_until: Option<Timestamp>,
+    /// Writes in a row that did not go through, and how many of those were more than a stale cache.
     failures: u32,
+    errors: u32,
 }
 
 struct Provider<'a> {
@@ -154,15 +156,15 @@ impl<'a> Provider<'a> {
                 .map(|machine| (machine.reference(), machine.status.clone())),
             name,
         };
-        let failures = self.sent.get(key).map_or(0, |sent| sent.failures);
-        self.sent.insert(key.clone(), Sent { replaces, rest_until: None, failures });
+        let (failures, errors) = self.sent.get(key).map_or((0, 0), |sent| (sent.failures, sent.errors));
+        self.sent.insert(key.clone(), Sent { replaces, rest_until: None, failures, errors });
         async move {
             tracing::debug!(object = writer.name, "writing");
             let outcome = writer.send(write).await;
             if let Err(error) = &outcome {
                 tracing::warn!(object = writer.name, %error, "a write failed");
-                // One event for a run of failures, and none for a single one.
-                if failures == 2 {
+                // One event for a run of errors, and none for a passing one.
+                if errors == 2 {
                     writer.warn("WriteFailed", error.to_string()).await;
                 }
             }
@@ -173,7 +175,8 @@ impl<'a> Provider<'a> {
     fn finish(&mut self, key: Key, outcome: Result<Outcome, Error>, now: Timestamp) {
         let Some(sent) = self.sent.get_mut(&key) else { return };
         let failed = matches!(outcome, Err(_) | Ok(Outcome::Stale));
-        sent.failures = if failed { sent.failures + 1 } else { 0 };
+        (sent.failures, sent.errors) =
+            if failed { (sent.failures + 1, sent.errors + u32::from(outcome.is_err())) } else { (0, 0) };
         let rest = match sent.replaces {
             _ if failed => backoff(sent.failures, FIRST_RETRY, LAST_RETRY),
             Some(_) => ECHO_TIMEOUT,
