@@ -168,7 +168,9 @@ impl<'c, 'a> Mover<'c, 'a> {
             if !self.workloads.draw_on(budget) {
                 return if self.workloads.is_recovering(budget) { Turn::Queued } else { Turn::Stays };
             }
-            self.workloads.note_recovering(budget);
+            if !self.workloads.take_turn(budget) {
+                return Turn::Queued;
+            }
         }
         self.workloads.note_eviction(pod);
         self.in_motion += 1;

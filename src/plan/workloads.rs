@@ -2,7 +2,7 @@
 //! or of a workload's ready replicas, the next pool's cannot.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ pub struct Workloads<'a> {
     /// The budgets that select the pods of one shape.
     selecting: RefCell<HashMap<*const Shape, Rc<[&'a Budget]>>>,
     recovering: RefCell<HashMap<&'a str, bool>>,
+    evicting: RefCell<HashSet<&'a str>>,
     /// By budget.
     spent: RefCell<HashMap<&'a str, usize>>,
     /// By owner.
@@ -60,6 +61,7 @@ impl<'a> Workloads<'a> {
             budgets,
             selecting: RefCell::default(),
             recovering: RefCell::default(),
+            evicting: RefCell::default(),
             spent: RefCell::default(),
             replicas: replicas.into(),
             traffic,
@@ -130,8 +132,11 @@ impl<'a> Workloads<'a> {
         })
     }
 
-    pub fn note_recovering(&self, budget: &'a Budget) {
+    /// Succeeds once for each budget and pass: evictions that meet on one budget conflict in the API server,
+    /// which then sleeps.
+    pub fn take_turn(&self, budget: &'a Budget) -> bool {
         self.recovering.borrow_mut().insert(&budget.id, true);
+        self.evicting.borrow_mut().insert(&budget.id)
     }
 
     /// Takes one disruption for this pass, if there is one left.

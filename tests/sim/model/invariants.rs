@@ -1,0 +1,122 @@
+//! What must hold whatever happens. It is read from the server alone, with none of the planner's logic.
+
+use landfall::api::keys;
+use landfall::cluster::{Verb, Write};
+use landfall::model::Kind;
+use serde_json::Value;
+
+use super::provider::{age, phase};
+use super::server::{Server, is_deleting, items, name, text};
+
+pub fn has_taint(node: &Value, key: &str) -> bool {
+    items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key)
+}
+
+pub fn class_of(machine: &Value) -> &str {
+    text(&machine["spec"]["class"]["name"])
+}
+
+fn is_available(machine: &Value) -> bool {
+    phase(machine) == "Running" && !is_deleting(machine)
+}
+
+/// Judges a write that took effect. `before` is its object as it was.
+pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_steered: bool) {
+    assert!(write.kind != Kind::Pod || write.verb == Verb::Evict, "pods go only through the Eviction API");
+    if let (Kind::Node, Some(before)) = (write.kind, before) {
+        assert_eq!(
+            foreign(before),
+            foreign(server.get(Kind::Node, &write.name).unwrap()),
+            "marks of others stay"
+        );
+    }
+    let Some(pool) = server.get(Kind::Deployment, "web").filter(|pool| !is_deleting(pool)) else { return };
+    let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
+    let (spec, limits) = (&pool["spec"], &pool["spec"]["strategy"]["rollingUpdate"]);
+    let (replicas, unavailable) = (number(&spec["replicas"]), number(&limits["maxUnavailable"]));
+    let surge = number(&limits["maxSurge"]).max(usize::from(unavailable == 0));
+    let recreates = spec["strategy"]["type"] == "Recreate";
+    let machines = || server.all(Kind::Machine).filter(|it| it["metadata"]["labels"]["name"] == "web");
+
+    if (write.verb, write.kind) == (Verb::Create, Kind::Machine)
+        && write.body["metadata"]["labels"]["name"] == "web"
+    {
+        let is_mixed = machines().any(|machine| class_of(machine) != class_of(&write.body));
+        let counted = machines()
+            .filter(|machine| is_mixed || !(is_deleting(machine) || phase(machine) == "Failed"))
+            .count();
+        assert!(
+            counted <= replicas + if is_mixed { surge } else { 0 },
+            "{counted} machines are above the surge"
+        );
+        assert!(
+            !(recreates && is_mixed && spec["paused"] != true),
+            "Recreate waits for the old machines to go"
+        );
+    }
+    let was_asked_for = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]).contains(&write.name)
+        || server.all(Kind::Set).any(is_deleting);
+    let retires =
+        write.verb == Verb::Delete && before.is_some_and(is_available) && !recreates && !was_asked_for;
+    if retires {
+        let available = machines().filter(|machine| is_available(machine)).count();
+        assert!(
+            available >= replicas.saturating_sub(unavailable),
+            "only {available} machines are left available"
+        );
+    }
+    let wanted = class_of(&spec["template"]);
+    let displaces = write.verb == Verb::Evict || (retires && before.is_some_and(|it| class_of(it) != wanted));
+    if is_steered && displaces && spec["paused"] != true {
+        // A node that has only just joined may not have been seen yet.
+        for node in server.all(Kind::Node).filter(|node| age(server, node, "creationTimestamp") > 30) {
+            if let Some(machine) = machines().find(|machine| name(machine) == name(node)) {
+                let is_old = class_of(machine) != wanted;
+                assert_eq!(
+                    has_taint(node, keys::PREFER_NO_SCHEDULE),
+                    is_old,
+                    "{} is steered wrongly",
+                    name(node)
+                );
+            }
+        }
+    }
+}
+
+/// A soft taint never stands without its record.
+pub fn taints_are_recorded(server: &Server) {
+    for node in server.all(Kind::Node).filter(|node| has_taint(node, keys::PREFER_NO_SCHEDULE)) {
+        let owner = server
+            .get(Kind::Machine, name(node))
+            .map(|it| text(&it["metadata"]["ownerReferences"][0]["name"]));
+        if let Some(set) = owner.and_then(|owner| server.get(Kind::Set, owner)) {
+            assert_eq!(set["metadata"]["annotations"][keys::PREFER_NO_SCHEDULE], "True", "{}", name(node));
+        }
+    }
+}
+
+pub fn no_mark_is_left(server: &Server) {
+    for node in server.all(Kind::Node) {
+        let annotations = &node["metadata"]["annotations"];
+        assert!(!has_taint(node, keys::PREFER_NO_SCHEDULE) && !has_taint(node, keys::FENCE), "{node}");
+        assert!(annotations[keys::SCALE_DOWN_DISABLED_BY_US].is_null(), "{node}");
+    }
+    for set in server.all(Kind::Set) {
+        let annotations = &set["metadata"]["annotations"];
+        assert!(
+            annotations[keys::PREFER_NO_SCHEDULE].is_null() && annotations[keys::ROLLOUT].is_null(),
+            "{set}"
+        );
+    }
+}
+
+/// All of a node that is not landfall's to change.
+fn foreign(node: &Value) -> Value {
+    let is_ours = |taint: &&Value| [keys::PREFER_NO_SCHEDULE, keys::FENCE].contains(&text(&taint["key"]));
+    let taints: Vec<_> = items(&node["spec"]["taints"]).iter().filter(|taint| !is_ours(taint)).collect();
+    let mut annotations = node["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    if annotations.remove(keys::SCALE_DOWN_DISABLED_BY_US).is_some() {
+        annotations.remove(keys::SCALE_DOWN_DISABLED);
+    }
+    serde_json::json!([taints, annotations, node["spec"]["unschedulable"], node["metadata"]["labels"]])
+}

@@ -1,0 +1,157 @@
+//! The pool "web" that most stories are about: setting it up, changing it and looking at it.
+
+use landfall::api::keys;
+use landfall::model::Kind;
+use landfall::plan::Options;
+use serde_json::{Value, json};
+
+use super::server::items;
+use super::{App, Sim, class_of, has_taint, is_deleting, is_ready, name, text};
+
+pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize) -> Value {
+    json!({"metadata": {"name": name}, "spec": {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"name": name}},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}},
+        "template": {"metadata": {"labels": {"name": name}}, "spec": {"class": {"kind": "MachineClass", "name": "a"}}},
+    }})
+}
+
+impl Sim {
+    /// A settled pool of class a, whose machines are a1, a2 and so on. Classes b, c and broken exist too.
+    pub fn pool(replicas: usize, surge: usize, unavailable: usize) -> Self {
+        let mut sim = Self::empty();
+        for class in ["a", "b", "c", "broken"] {
+            sim.server.create(Kind::Class, json!({"metadata": {"name": class}}));
+        }
+        sim.server.create(Kind::Deployment, deployment("web", replicas, surge, unavailable));
+        sim.settled()
+    }
+
+    pub fn with(mut self, app: App) -> Self {
+        self.workloads.apps.push(app);
+        self.run_for(1);
+        self.run_until(|sim| sim.server.all(Kind::Pod).all(is_ready));
+        self.settled()
+    }
+
+    pub fn with_budget(mut self, name: &str, app: &str, max_unavailable: usize) -> Self {
+        let spec = json!({"selector": {"matchLabels": {"app": app}}, "maxUnavailable": max_unavailable});
+        self.server.create(Kind::Budget, json!({"metadata": {"name": name}, "spec": spec}));
+        self.settled()
+    }
+
+    pub fn with_options(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.options);
+        self.restart();
+        self.settled()
+    }
+
+    pub fn with_spec(mut self, spec: Value) -> Self {
+        self.edit(json!({"spec": spec}));
+        self.settled()
+    }
+
+    /// Adds nodes of no pool that take no pods, until the cluster has this many.
+    pub fn with_cluster_size(mut self, nodes: usize) -> Self {
+        for index in self.server.all(Kind::Node).count()..nodes {
+            let mut node = super::node(&format!("other{index}"), "other");
+            node["spec"]["unschedulable"] = true.into();
+            self.server.create(Kind::Node, node);
+        }
+        self.settled()
+    }
+
+    fn settled(mut self) -> Self {
+        self.settle();
+        self.begin();
+        self
+    }
+
+    pub fn edit(&mut self, patch: Value) {
+        self.act(patch.to_string(), &patch);
+    }
+
+    pub fn set_class(&mut self, class: &str) {
+        self.act(
+            format!("class {class}"),
+            &json!({"spec": {"template": {"spec": {"class": {"name": class}}}}}),
+        );
+    }
+
+    pub fn scale(&mut self, replicas: usize) {
+        self.act(format!("replicas {replicas}"), &json!({"spec": {"replicas": replicas}}));
+    }
+
+    pub fn pause(&mut self, paused: bool) {
+        self.act(if paused { "pause" } else { "resume" }.into(), &json!({"spec": {"paused": paused}}));
+    }
+
+    pub fn roll_back_to(&mut self, revision: &str) {
+        self.act(
+            format!("roll back to {revision:?}"),
+            &json!({"metadata": {"annotations": {keys::ROLLBACK_TO: revision}}}),
+        );
+    }
+
+    fn act(&mut self, description: String, patch: &Value) {
+        self.transcript.add(self.second(), "user", description);
+        self.server.merge(Kind::Deployment, "web", patch);
+    }
+
+    pub fn web(&self) -> &Value {
+        self.server.get(Kind::Deployment, "web").expect("the pool exists")
+    }
+
+    /// The set of a class.
+    pub fn set(&self, class: &str) -> &Value {
+        self.server
+            .all(Kind::Set)
+            .find(|set| class_of(&set["spec"]["template"]) == class)
+            .expect("the set exists")
+    }
+
+    /// The machines that are not being deleted.
+    pub fn machines(&self) -> Vec<&str> {
+        self.server.all(Kind::Machine).filter(|machine| !is_deleting(machine)).map(name).collect()
+    }
+
+    pub fn has_node(&self, name: &str) -> bool {
+        self.server.get(Kind::Node, name).is_some()
+    }
+
+    pub fn tainted(&self) -> Vec<&str> {
+        self.nodes_with(keys::PREFER_NO_SCHEDULE)
+    }
+
+    pub fn fenced(&self) -> Vec<&str> {
+        self.nodes_with(keys::FENCE)
+    }
+
+    fn nodes_with(&self, taint: &str) -> Vec<&str> {
+        self.server.all(Kind::Node).filter(|node| has_taint(node, taint)).map(name).collect()
+    }
+
+    pub fn pods_on(&self, node: &str) -> usize {
+        self.server.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"] == node && !is_deleting(pod)).count()
+    }
+
+    pub fn condition(&self, kind: &str) -> &Value {
+        let conditions =
+            self.server.get(Kind::Deployment, "web").map_or(&[][..], |it| items(&it["status"]["conditions"]));
+        conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    pub fn waiting(&self) -> &str {
+        text(&self.condition("Waiting")["message"])
+    }
+
+    /// The messages of the events with this reason.
+    pub fn events(&self, reason: &str) -> Vec<&str> {
+        self.notices
+            .iter()
+            .filter(|notice| notice.reason == reason)
+            .map(|notice| notice.message.as_str())
+            .collect()
+    }
+}
