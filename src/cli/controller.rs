@@ -5,13 +5,11 @@ use anyhow::Context;
 use clap::{ArgAction, Args};
 use tokio::net::TcpListener;
 
+use super::clusters::LEASE;
 use super::daemon::DaemonFlags;
 use crate::controller::{self, Engine};
 use crate::plan::{Options, Steering};
 use crate::telemetry::http;
-
-/// Gardener's role allows no other name.
-const LEASE: &str = "machine-controller-manager";
 
 #[derive(Debug, Args)]
 pub struct Flags {

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::{ArgAction, Args};
-use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::kubeconfig;
 pub use crate::api::duration;
 use crate::cluster::{Cluster, Lease, LeaseTiming, Rate};
 use crate::telemetry::logs;
@@ -79,11 +78,11 @@ impl DaemonFlags {
         );
         let target = match self.target_kubeconfig.as_str() {
             "none" => None,
-            source => Some(load(source).await.context("--target-kubeconfig")?),
+            source => Some(kubeconfig::load(source, None).await.context("--target-kubeconfig")?),
         };
         let control = match self.control_kubeconfig.as_str() {
             "" => target.clone().context("--target-kubeconfig=none needs a --control-kubeconfig")?,
-            source => load(source).await.context("--control-kubeconfig")?,
+            source => kubeconfig::load(source, None).await.context("--control-kubeconfig")?,
         };
         let rate = Rate { per_second: self.kube_api_qps, burst: self.kube_api_burst };
         let control = Cluster::new(control, rate)?;
@@ -95,20 +94,6 @@ impl DaemonFlags {
             control,
         })
     }
-}
-
-async fn load(source: &str) -> anyhow::Result<Config> {
-    Ok(match source {
-        "" => Config::infer()
-            .await
-            .ok()
-            .context("no cluster found; name a kubeconfig here or in $KUBECONFIG")?,
-        "inClusterConfig" => Config::incluster()?,
-        path => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default())
-                .await?
-        }
-    })
 }
 
 impl Daemon {

@@ -1,9 +1,14 @@
 //! The command line, with one file for each command.
 
+mod clusters;
 mod controller;
 mod crds;
 mod daemon;
+mod kubeconfig;
+mod output;
 mod provider;
+mod release;
+mod view;
 
 use clap::Parser;
 
@@ -18,6 +23,8 @@ pub enum Command {
     /// Run a built-in provider, which turns Machines into nodes
     #[command(subcommand)]
     Provider(Box<provider::Provider>),
+    /// Take every mark of landfall's off the nodes, once the controller has stopped
+    Release(release::Flags),
 }
 
 impl Command {
@@ -26,6 +33,7 @@ impl Command {
             Self::Controller(flags) => controller::run(flags).await,
             Self::Crds => crds::run(),
             Self::Provider(provider) => provider.run().await,
+            Self::Release(flags) => release::run(flags).await,
         }
     }
 }

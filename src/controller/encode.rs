@@ -160,7 +160,7 @@ fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
 }
 
 /// The merge patch that turns `before` into `after`.
-fn difference(before: &Value, after: &Value) -> Value {
+pub fn difference(before: &Value, after: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));

@@ -5,6 +5,7 @@ mod engine;
 mod ledger;
 mod run;
 
+pub use encode::{difference, encode};
 pub use engine::{Engine, Pass};
 pub use ledger::Ticket;
-pub use run::run;
+pub use run::{run, watch};

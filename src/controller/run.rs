@@ -79,7 +79,7 @@ async fn send(write: &Write, cluster: &Cluster) -> Answer {
     answer
 }
 
-fn watch(kind: Kind, cluster: &Cluster, namespace: &str) -> BoxStream<'static, Update> {
+pub fn watch(kind: Kind, cluster: &Cluster, namespace: &str) -> BoxStream<'static, Update> {
     macro_rules! watch {
         ($kind:ty, $scope:ident $(, $namespace:expr)?) => {
             cluster::watch(Api::<Seen<$kind>>::$scope(cluster.client.clone() $(, $namespace)?)).map(Update::from).boxed()

@@ -34,6 +34,7 @@ use snapshot::Context;
 pub use snapshot::{Options, Refusal, Refusals, Snapshot, Steering};
 pub use traffic::{Route, Traffic};
 pub use wait::{Hindrance, Wait, first_few};
+pub use workloads::Workloads;
 
 use crate::model::{Deployment, Record};
 
