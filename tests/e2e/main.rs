@@ -1,8 +1,17 @@
 //! The binary against a real control plane.
 
-#[allow(dead_code, unused_imports)]
 mod rig;
+mod stage;
 
+mod bad_input;
 mod crds;
 mod drain;
+mod fence;
+mod lifecycle;
+mod moves;
+mod process;
 mod provider;
+mod rollback;
+mod rollout;
+mod steering;
+mod waits;

@@ -10,14 +10,14 @@ const OUR_MARKS: [&str; 4] =
 
 /// A pool's limits in machines, worked out here again so that a fault in the controller's sums shows.
 #[derive(Clone, Copy)]
-pub struct Limits {
-    pub replicas: usize,
-    pub surge: usize,
-    pub unavailable: usize,
+struct Limits {
+    replicas: usize,
+    surge: usize,
+    unavailable: usize,
 }
 
 impl Limits {
-    pub fn of(pool: &Value) -> Self {
+    fn of(pool: &Value) -> Self {
         let replicas = pool["spec"]["replicas"].as_u64().unwrap_or_default() as usize;
         let limits = &pool["spec"]["strategy"]["rollingUpdate"];
         let hundredths = |limit: &Value| match limit.as_str() {

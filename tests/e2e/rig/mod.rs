@@ -27,7 +27,6 @@ pub use control_plane::ControlPlane;
 pub use crds::*;
 pub use fixtures::*;
 pub use history::{Change, History};
-pub use invariants::Limits;
 use mirror::Mirror;
 pub use mirror::Moment;
 pub use object::Object;
@@ -146,6 +145,25 @@ impl Rig {
         self.patch(kind, name, field("metadata.annotations", json!({key: value.into()})));
     }
 
+    pub fn add_finalizer(&self, kind: Kind, name: &str, finalizer: &str) {
+        self.edit_finalizers(kind, name, |finalizers| finalizers.push(finalizer.into()));
+    }
+
+    pub fn remove_finalizer(&self, kind: Kind, name: &str, finalizer: &str) {
+        self.edit_finalizers(kind, name, |finalizers| finalizers.retain(|each| each != finalizer));
+    }
+
+    /// The list is written as a whole, so a write by anyone else in between means starting again.
+    fn edit_finalizers(&self, kind: Kind, name: &str, edit: impl Fn(&mut Vec<Value>)) {
+        self.until(&format!("the finalizers of {name} are written"), |_| {
+            let object = self.get(kind, name);
+            let mut finalizers = object.items("/metadata/finalizers").to_vec();
+            edit(&mut finalizers);
+            let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": object.version().to_string()}});
+            self.api(kind).send("PATCH", &format!("{}/{name}", kind.path()), &patch).is_ok()
+        });
+    }
+
     #[track_caller]
     pub fn roll(&self, pool: &str, class: &str) {
         self.patch(POOL, pool, field("spec.template.spec.class.name", class));
@@ -175,7 +193,7 @@ impl Rig {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Creates a pool, a machine or a workload, and waits until it is up.
+    /// Creates a pool, a machine, a workload or a budget, and waits until it is up.
     #[track_caller]
     pub fn bring_up(&self, manifest: Value) {
         let made = self.create(manifest);
@@ -186,6 +204,7 @@ impl Rig {
                 now.get(MACHINE, name).is_some_and(Object::is_available) && now.get(NODE, name).is_some()
             }
             DAEMON_SET => now.runs(name, now.all(NODE).count()),
+            BUDGET => self.get(BUDGET, name).count("/status/expectedPods") > 0,
             POD => now.runs(name, 1),
             _ => now.runs(name, made.count("/spec/replicas")),
         });

@@ -1,0 +1,80 @@
+//! Deployments that the controller cannot act on.
+
+use crate::rig::*;
+use crate::stage::*;
+
+#[test]
+fn a_bad_pool_names_its_field_can_be_deleted_and_holds_up_no_other() {
+    let stage = Stage::new(&[]);
+    let faults = [
+        ("spec.selector", Value::Null),
+        ("spec.selector", json!({"matchLabels": {"name": "another"}})),
+        ("spec.selector", json!({"matchExpressions": [{"key": "name", "operator": "Near"}]})),
+        ("spec.strategy.type", json!("BlueGreen")),
+        ("spec.strategy.rollingUpdate.maxSurge", json!("many")),
+        ("spec.strategy.rollingUpdate.maxSurge", json!(-1)),
+        ("spec.strategy.rollingUpdate.maxUnavailable", json!("1.5%")),
+        ("spec.replicas", json!(1_000_000)),
+        ("spec.template.spec.class.name", json!("")),
+        ("spec.template.metadata", json!({"labels": {"size": 3}})),
+    ];
+
+    for (index, (path, value)) in faults.into_iter().enumerate() {
+        let name = format!("bad-{index}");
+        stage.create(pool(&name, "a", 1).with(path, value));
+
+        stage.until_condition(&name, "Progressing", "InvalidSpec", &[path]);
+        assert_says(&stage.until_event(&name, "InvalidSpec"), &[path]);
+    }
+
+    stage.create(pool("greedy", "a", 1).with("spec.selector.matchLabels", Value::Null));
+    stage.until_condition("greedy", "Progressing", "SelectingAll", &["spec.selector"]);
+
+    stage.bring_up(pool("web", "a", 1));
+    assert_eq!(stage.now().all(MACHINE).count(), 1);
+    stage.kubectl(&["delete", "mcd", "--all", "--timeout=90s"]);
+}
+
+#[test]
+fn a_pool_that_turns_bad_keeps_its_machines_until_it_is_mended_or_deleted() {
+    let stage = Stage::new(&[]);
+    stage.bring_up(pool("web", "a", 2));
+    let start = stage.moment();
+
+    stage.patch(POOL, "web", pool("web", "b", 2).limits("lots", 0));
+    stage.until_condition("web", "Progressing", "InvalidSpec", &["maxSurge", "lots"]);
+    assert_eq!(stage.since(&start).count(|change| change.retires() || change.creates(MACHINE)), 0);
+
+    stage.patch(POOL, "web", pool("web", "b", 2));
+    stage.until_settled("web", "b");
+
+    stage.patch(POOL, "web", field("spec.selector", Value::Null));
+    stage.until_condition("web", "Progressing", "InvalidSpec", &["spec.selector"]);
+    stage.delete(POOL, "web");
+    stage.until("all is gone", |now| now.all(POOL).chain(now.all(MACHINE)).count() == 0);
+}
+
+#[test]
+fn a_pool_that_asks_for_in_place_updates_is_told_so_and_left_alone() {
+    let stage = Stage::new(&[]);
+    stage.bring_up(pool("web", "a", 2));
+    let start = stage.moment();
+
+    stage.patch(
+        POOL,
+        "web",
+        pool("web", "b", 3).with(
+            "spec.strategy",
+            json!({
+                "type": "InPlaceUpdate",
+                "inPlaceUpdate": {"maxSurge": 0, "maxUnavailable": 1, "orchestrationType": "Auto"},
+            }),
+        ),
+    );
+
+    stage.until_condition("web", "Progressing", "UnsupportedStrategy", &["InPlaceUpdate"]);
+    let touches = |change: &Change| {
+        change.retires() || change.creates(MACHINE) || change.creates(SET) || change.kind == NODE
+    };
+    assert_eq!(stage.since(&start).count(touches), 0);
+}
