@@ -13,6 +13,7 @@ use crate::plan::{Action, Attempt, Lane, Refusal, Refusals};
 
 const WATCH_LAG_LIMIT: SignedDuration = SignedDuration::from_secs(10);
 const STATUS_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+const SET_EDIT_INTERVAL: SignedDuration = SignedDuration::from_millis(500);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
 const LAST_RETRY: SignedDuration = SignedDuration::from_secs(30);
 const REFUSALS_KEPT: SignedDuration = SignedDuration::from_mins(10);
@@ -24,7 +25,7 @@ pub struct Ticket(u64);
 pub struct Ledger {
     pub refusals: Refusals,
     open: BTreeMap<Ticket, Entry>,
-    /// Statuses that were written a moment ago.
+    /// What was written a moment ago, and when it may be written again.
     resting: BTreeMap<Attempt, Timestamp>,
     issued: u64,
 }
@@ -102,15 +103,15 @@ impl Ledger {
                     *machine = Some(name.clone());
                 }
                 self.refusals.remove(&entry.attempt);
-                if entry.lane == Lane::Status {
-                    self.resting.insert(entry.attempt.clone(), now + STATUS_INTERVAL);
-                }
+                self.resting.extend(entry.rest().map(|rest| (entry.attempt.clone(), now + rest)));
                 (None, true)
             }
             (Answer::Conflict, _) => (None, true),
             (Answer::Refused(cause), _) => (Some(cause.clone()), false),
             // Only machines are counted. Any other write does no harm if it is repeated.
-            (Answer::Unknown(cause), _) => (Some(cause.clone()), entry.lane == Lane::Capacity),
+            (Answer::Unknown(cause), _) => {
+                (Some(cause.clone()), matches!(entry.lane, Lane::Creates | Lane::Deletes))
+            }
         };
         if let Some(cause) = &failure {
             self.refuse(&entry.attempt, cause, now);
@@ -164,6 +165,15 @@ impl Entry {
 
     fn kind(&self) -> Kind {
         if matches!(self.sign, Sign::NewMachine(_)) { Kind::Machine } else { self.attempt.kind }
+    }
+
+    /// These only record what has happened, so changes that come close together can share a write.
+    fn rest(&self) -> Option<SignedDuration> {
+        match (self.lane, self.attempt.kind) {
+            (Lane::Status, _) => Some(STATUS_INTERVAL),
+            (Lane::Edits, Kind::Set) => Some(SET_EDIT_INTERVAL),
+            _ => None,
+        }
     }
 
     fn deadline(&self) -> Option<Timestamp> {

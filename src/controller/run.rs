@@ -16,9 +16,9 @@ use crate::telemetry::events;
 
 /// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds
 /// planning to a small share of one core.
-const MIN_GAP: Duration = Duration::from_millis(15);
+const MIN_GAP: Duration = Duration::from_millis(5);
 const MAX_GAP: Duration = Duration::from_secs(1);
-const GAP_PER_COST: u32 = 50;
+const GAP_PER_COST: u32 = 25;
 
 /// Never returns. Dropping it stops every write.
 pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
@@ -27,7 +27,7 @@ pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Clus
     let mut watches = SelectAll::new();
     let mut handles: BTreeMap<Kind, AbortHandle> = BTreeMap::new();
     let (mut writes, mut notices) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let mut earliest = Instant::now();
+    let (mut earliest, mut cost) = (Instant::now(), MIN_GAP);
     let mut timer = std::pin::pin!(sleep_until(earliest));
     loop {
         let wants_pass = tokio::select! {
@@ -35,7 +35,9 @@ pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Clus
             () = &mut timer => {
                 let (began, now) = (Instant::now(), Timestamp::now());
                 let pass = engine().pass(now);
-                earliest = Instant::now() + (began.elapsed() * GAP_PER_COST).clamp(MIN_GAP, MAX_GAP);
+                // A pass that was only descheduled must not slow the next ones.
+                cost = began.elapsed().min(cost * 5 / 4);
+                earliest = Instant::now() + (cost * GAP_PER_COST).clamp(MIN_GAP, MAX_GAP);
                 let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
                 timer.as_mut().reset(earliest.max(began + idle));
 

@@ -48,6 +48,8 @@ pub struct Shape {
     pub claims: Vec<String>,
     /// Whether requests and placement are all that decide where it can run.
     pub plain: bool,
+    /// The scheduler favours nodes that hold none of its siblings.
+    pub prefers_apart: bool,
     pub safe_to_evict: bool,
     pub mirror: bool,
 }
@@ -143,6 +145,7 @@ impl Object for Pod {
                 owner,
                 requests: spec.requests(),
                 plain: claims.is_empty() && spec.is_plain(),
+                prefers_apart: spec.prefers_apart(),
                 claims,
                 placement: spec.into_placement(),
                 safe_to_evict: meta.annotation(keys::SAFE_TO_EVICT) != Some("false"),
@@ -215,6 +218,10 @@ impl PodSpec {
             && ["", "default-scheduler"].contains(&self.scheduler_name.as_str())
     }
 
+    fn prefers_apart(&self) -> bool {
+        !self.affinity.pod_anti_affinity.preferred.is_empty() || !self.topology_spread_constraints.is_empty()
+    }
+
     pub(super) fn into_placement(self) -> Placement {
         Placement {
             node_selector: self.node_selector,
@@ -247,16 +254,18 @@ struct Port {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
-    node_affinity: Required<Option<NodeSelector>>,
-    pod_affinity: Required<Vec<IgnoredAny>>,
-    pod_anti_affinity: Required<Vec<IgnoredAny>>,
+    node_affinity: Rules<Option<NodeSelector>>,
+    pod_affinity: Rules<Vec<IgnoredAny>>,
+    pod_anti_affinity: Rules<Vec<IgnoredAny>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Required<T: Default> {
+struct Rules<T: Default> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: T,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]

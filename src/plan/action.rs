@@ -74,10 +74,13 @@ pub struct Note<'a> {
 }
 
 /// A pool's steps of one lane are planned from each other's results, so a lane takes no new steps until
-/// the caches show its last ones. Lanes do not wait for each other.
+/// the caches show its last ones. Lanes do not wait for each other: a machine whose deletion does not show
+/// yet still counts against the surge, and one whose creation does not show yet is not available.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    Capacity,
+    Creates,
+    Deletes,
+    Edits,
     Marks,
     Moves,
     Upkeep,
@@ -95,11 +98,10 @@ pub struct Attempt {
 impl Action<'_> {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::CreateSet(..)
-            | Self::CreateMachine(_)
-            | Self::Edit(..)
-            | Self::DeleteSet(_)
-            | Self::DeleteMachine(..) => Lane::Capacity,
+            // A set must not be pruned while a machine for it is on its way.
+            Self::CreateSet(..) | Self::CreateMachine(_) | Self::DeleteSet(_) => Lane::Creates,
+            Self::DeleteMachine(..) => Lane::Deletes,
+            Self::Edit(..) => Lane::Edits,
             Self::Mark(..) => Lane::Marks,
             Self::Evict(_) => Lane::Moves,
             Self::Retune(..) | Self::MarkTerminating(_) => Lane::Upkeep,

@@ -4,7 +4,7 @@
 use k8s_openapi::api::core::v1::Taint;
 
 use super::rolling::Queue;
-use super::room::Room;
+use super::room::{Room, Source};
 use super::traffic::PATIENCE;
 use super::workloads::Workloads;
 use super::{Action, Context, Draft, Goal, Group, Hindrance, Member, Pool, Steering, Strategy, Wait};
@@ -12,9 +12,6 @@ use crate::model::{Marks, OwnerKind, Pod};
 
 /// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
 pub const FULLY_SCORED_NODES: usize = 100;
-/// Past this, other scores outweigh the soft taint and pods come back to the victim.
-const FILL_AHEAD: i64 = 80;
-const FILL_WHEN_DUE: i64 = 100;
 /// A pod that is refused this often, by a webhook perhaps, is left to the provider.
 const MAX_REFUSALS: u32 = 3;
 
@@ -23,6 +20,7 @@ pub struct Mover<'c, 'a> {
     workloads: &'c Workloads<'a>,
     pool: &'a str,
     wave: usize,
+    surge: usize,
     room: Room<'a>,
     /// What keeps a replacement off old nodes.
     steering: Taint,
@@ -71,7 +69,8 @@ impl<'c, 'a> Mover<'c, 'a> {
             workloads,
             pool: pool.uid(),
             wave: goal.wave(),
-            room: Room::new(workloads, current),
+            surge: goal.surge,
+            room: Room::new(workloads, current, draft.fence),
             steering: if draft.fence { Marks::fence() } else { Marks::soft_taint() },
             in_motion: 0,
             limit: loads.iter().rev().take(goal.wave()).sum(),
@@ -80,7 +79,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         for travelling in cx.traffic.moves(pool.uid()) {
             mover.in_motion += 1;
             if !travelling.has_landed {
-                mover.room.book(&travelling.pod.shape, FILL_WHEN_DUE);
+                mover.room.book(&travelling.pod, Source::Closed);
             }
         }
         for draining in pool.outdated().filter(|member| !draft.keeps(member)).collect::<Vec<_>>() {
@@ -96,11 +95,10 @@ impl<'c, 'a> Mover<'c, 'a> {
         let (budgeted, free): (Vec<_>, Vec<_>) =
             pods.clone().partition(|pod| self.workloads.budget(pod).is_some());
         let is_crowded = self.is_crowded(pods.count());
-        let turns =
-            budgeted.iter().filter(|_| victim.serves).map(|pod| self.offer(pod, FILL_WHEN_DUE, draft));
+        let turns = budgeted.iter().filter(|_| victim.serves).map(|pod| self.offer(pod, Source::Due, draft));
         let is_moving = turns.filter(|turn| *turn != Turn::Stays).count() > 0;
         if is_moving || (is_crowded && victim.serves) {
-            free.iter().for_each(|pod| _ = self.offer(pod, FILL_WHEN_DUE, draft));
+            free.iter().for_each(|pod| _ = self.offer(pod, Source::Due, draft));
             self.held.push(victim.name().into());
             return false;
         }
@@ -112,8 +110,8 @@ impl<'c, 'a> Mover<'c, 'a> {
         if !self.held.is_empty() {
             draft.waits.push(Wait::Moving { machines: std::mem::take(&mut self.held) });
         }
-        // The last wave waits for its own machines, or they would stay empty.
-        let before_last_wave = queue.later.len().saturating_sub(self.wave);
+        // The last wave waits for its own machines, or they would stay empty. Without surge they come too late.
+        let before_last_wave = queue.later.len().saturating_sub(self.surge);
         let next_wave = self.wave.saturating_sub(queue.due.iter().filter(|it| draft.keeps(it)).count());
         for (place, victim) in queue.later[..before_last_wave].iter().enumerate() {
             if self.in_motion >= self.limit
@@ -124,7 +122,7 @@ impl<'c, 'a> Mover<'c, 'a> {
             for pod in self.workloads.residents(victim).filter(|_| victim.serves) {
                 // A budget that stands idle now is time lost later, so its pods move from further back.
                 if place < next_wave || self.workloads.budget(pod).is_some() {
-                    self.offer(pod, FILL_AHEAD, draft);
+                    self.offer(pod, Source::Ahead, draft);
                 }
             }
         }
@@ -135,14 +133,14 @@ impl<'c, 'a> Mover<'c, 'a> {
         let is_cordoned = draining.node.is_some_and(|node| node.cordoned);
         for pod in self.workloads.residents(draining) {
             match self.workloads.budget(pod) {
-                Some(_) if is_cordoned && self.offer(pod, FILL_WHEN_DUE, draft) != Turn::Stays => {}
+                Some(_) if is_cordoned && self.offer(pod, Source::Closed, draft) != Turn::Stays => {}
                 _ => self.leave_to_provider(pod),
             }
         }
     }
 
     fn leave_to_provider(&mut self, pod: &'a Pod) {
-        self.room.book(&pod.shape, FILL_WHEN_DUE);
+        self.room.book(pod, Source::Closed);
         if self.workloads.budget(pod).is_none_or(|budget| self.workloads.draw_on(budget)) {
             self.workloads.note_eviction(pod);
             self.in_motion += 1;
@@ -156,9 +154,9 @@ impl<'c, 'a> Mover<'c, 'a> {
         pods > 0 && self.in_motion + pods > self.limit && is_arriving
     }
 
-    fn offer(&mut self, pod: &'a Pod, fill: i64, draft: &mut Draft<'a>) -> Turn {
+    fn offer(&mut self, pod: &'a Pod, source: Source, draft: &mut Draft<'a>) -> Turn {
         let is_stuck = self.workloads.hindrance(pod).as_ref().is_some_and(Hindrance::is_stuck);
-        if is_stuck || !self.is_movable(pod) || !self.room.book(&pod.shape, fill) {
+        if is_stuck || !self.is_movable(pod) || !self.room.book(pod, source) {
             return Turn::Stays;
         }
         if self.in_motion >= self.limit {

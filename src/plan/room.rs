@@ -5,37 +5,68 @@ use std::collections::HashSet;
 
 use super::Group;
 use super::workloads::Workloads;
-use crate::model::{Node, Resources, Shape};
+use crate::model::{Node, Pod, Resources, Shape};
+
+/// Past this, the emptier victim outscores the soft taint and pods come back to it.
+const FILL_AHEAD: i64 = 80;
+
+/// The state of the machine that a pod leaves. It decides how good the pod's new place must be.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// It may not be deleted yet.
+    Ahead,
+    Due,
+    /// It takes no pod back.
+    Closed,
+}
 
 pub struct Room<'a> {
-    nodes: Vec<(&'a Node, Resources)>,
+    places: Vec<Place<'a>>,
+    is_fenced: bool,
     /// Taking the nodes in turn spreads pods much as the scheduler will.
     next: usize,
     /// Room only shrinks, so these need not be tried again.
-    misfits: HashSet<(*const Shape, i64)>,
+    misfits: HashSet<(*const Shape, Source)>,
+}
+
+struct Place<'a> {
+    node: &'a Node,
+    used: Resources,
+    /// Its pods, present and booked, that prefer to be apart from their siblings.
+    loners: Vec<&'a Shape>,
 }
 
 impl<'a> Room<'a> {
-    pub fn new(workloads: &Workloads<'a>, current: &Group<'a>) -> Self {
+    pub fn new(workloads: &Workloads<'a>, current: &Group<'a>, is_fenced: bool) -> Self {
         let nodes = current.members.iter().filter(|member| member.serves).filter_map(|member| member.node);
-        let nodes = nodes.filter(|node| node.takes_pods()).map(|node| (node, workloads.used(node)));
-        Self { nodes: nodes.collect(), next: 0, misfits: HashSet::new() }
+        let place = |node| {
+            let loners = workloads.on(node).iter().map(|pod| &*pod.shape).filter(|it| it.prefers_apart);
+            Place { node, used: workloads.used(node), loners: loners.collect() }
+        };
+        let places = nodes.filter(|node| node.takes_pods()).map(place).collect();
+        Self { places, is_fenced, next: 0, misfits: HashSet::new() }
     }
 
-    /// Books a place that leaves its node at most `percent` full.
-    pub fn book(&mut self, pod: &Shape, percent: i64) -> bool {
-        if self.misfits.contains(&(pod, percent)) {
+    pub fn book(&mut self, pod: &'a Pod, source: Source) -> bool {
+        let pod = &*pod.shape;
+        if self.misfits.contains(&(pod, source)) {
             return false;
         }
+        let percent = if source == Source::Ahead { FILL_AHEAD } else { 100 };
+        // Its wish to be apart weighs more than the soft taint, and the node that it leaves would grant it.
+        let must_be_apart = pod.prefers_apart && source != Source::Closed && !self.is_fenced;
         let fits = |index: &usize| {
-            let (node, used) = &self.nodes[*index];
-            used.percent_with(&pod.requests, &node.allocatable) <= percent && pod.placement.admits(node)
+            let Place { node, used, loners } = &self.places[*index];
+            used.percent_with(&pod.requests, &node.allocatable) <= percent
+                && pod.placement.admits(node)
+                && !(must_be_apart && loners.iter().any(|other| other.owner == pod.owner))
         };
-        let Some(index) = (self.next..self.nodes.len()).chain(0..self.next).find(fits) else {
-            self.misfits.insert((pod, percent));
+        let Some(index) = (self.next..self.places.len()).chain(0..self.next).find(fits) else {
+            self.misfits.insert((pod, source));
             return false;
         };
-        self.nodes[index].1.add(&pod.requests);
+        self.places[index].used.add(&pod.requests);
+        self.places[index].loners.extend(pod.prefers_apart.then_some(pod));
         self.next = index + 1;
         true
     }

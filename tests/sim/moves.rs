@@ -161,6 +161,13 @@ fn a_new_node_is_filled_to_eighty_percent_until_the_victim_may_go() {
 }
 
 #[test]
+fn a_pod_that_prefers_to_be_apart_moves_ahead_only_to_a_node_without_a_sibling() {
+    let apart = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}});
+    let mut sim = four_machines_with(App::new("app", 12).with(json!({"spec": {"affinity": apart}})));
+    assert_eq!(roll(&mut sim), ["a3"]);
+}
+
+#[test]
 fn at_most_one_waves_pods_are_in_motion() {
     let mut sim = Sim::pool(6, 1, 0).with(App { start_seconds: 100, ..App::new("app", 12) });
     sim.set_class("b");
