@@ -11,7 +11,7 @@ use super::ledger::{Busy, Entry, Ledger, Ticket};
 use crate::api::API_VERSION;
 use crate::cluster::{Answer, Write};
 use crate::model::{Caches, Kind, Update};
-use crate::plan::{self, Action, Lane, Note, Options, PoolPlan, Route, Snapshot, Steering, Step, Traffic};
+use crate::plan::{self, Action, Lane, Note, Options, PoolPlan, Snapshot, Steering, Step, Traffic};
 use crate::telemetry::events::Notice;
 use crate::telemetry::recorder::Recorder;
 
@@ -29,6 +29,7 @@ pub struct Engine {
     /// What to tell once each open write has been answered.
     news: BTreeMap<Ticket, News>,
     watched: BTreeSet<Kind>,
+    follows_workloads: bool,
 }
 
 /// What one pass asks of the loop.
@@ -60,6 +61,7 @@ impl Engine {
             recorder: Recorder::default(),
             news: BTreeMap::new(),
             watched: BTreeSet::new(),
+            follows_workloads: false,
         }
     }
 
@@ -74,8 +76,11 @@ impl Engine {
 
     /// Returns whether it calls for a pass.
     pub fn observe(&mut self, update: Update, now: Timestamp) -> bool {
+        let kind = update.kind();
+        let can_wait =
+            [Kind::Pod, Kind::Budget].contains(&kind) && update.is_of_object() && !self.follows_workloads;
         let changed = self.caches.apply(update, |before, after| self.traffic.pod_changed(before, after, now));
-        changed || self.ledger.is_waiting()
+        (changed && !can_wait) || self.ledger.waits_for(kind)
     }
 
     /// Always calls for a pass.
@@ -123,7 +128,8 @@ impl Engine {
         let plans = plan::plan(&self.snapshot(), now);
         let needs_workloads = plans.iter().any(|plan| plan.needs_workloads);
         pass.wake_at = plans.iter().any(|plan| plan.is_timed).then(|| now + TICK);
-        let routes = plans.iter().map(Route::of).collect();
+        let routes = plans.iter().map(|plan| self.traffic.route(plan)).collect();
+        let follows_workloads = plans.iter().any(|plan| plan.follows_workloads);
         let pools: HashSet<_> = plans.iter().map(|plan| plan.pool.uid().to_owned()).collect();
 
         let mut busy = self.ledger.busy();
@@ -139,6 +145,7 @@ impl Engine {
             }
         }
 
+        self.follows_workloads = follows_workloads;
         self.recorder.keep_only(&pools);
         self.traffic.follow(routes, now);
         evicted.into_iter().for_each(|(pool, pod)| self.traffic.note_asked(&pool, pod, now));

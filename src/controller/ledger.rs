@@ -68,8 +68,8 @@ impl Busy {
 }
 
 impl Ledger {
-    pub fn is_waiting(&self) -> bool {
-        !self.open.is_empty()
+    pub fn waits_for(&self, kind: Kind) -> bool {
+        self.open.values().any(|entry| entry.answered.is_some() && entry.kind() == kind)
     }
 
     pub fn busy(&self) -> Busy {

@@ -18,7 +18,7 @@ use crate::telemetry::events;
 /// planning to a small share of one core.
 const MIN_GAP: Duration = Duration::from_millis(5);
 const MAX_GAP: Duration = Duration::from_secs(1);
-const GAP_PER_COST: u32 = 25;
+const GAP_PER_COST: u32 = 50;
 
 /// Never returns. Dropping it stops every write.
 pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Cluster>, namespace: &str) {

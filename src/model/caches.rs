@@ -43,6 +43,17 @@ macro_rules! kinds {
             }
         }
 
+        impl Update {
+            pub fn kind(&self) -> Kind {
+                match self { $(Self::$kind(_) => Kind::$kind),* }
+            }
+
+            /// Whether it is about one object, and not about the watch.
+            pub fn is_of_object(&self) -> bool {
+                match self { $(Self::$kind(change) => matches!(change, Change::Put(_) | Change::Removed(_))),* }
+            }
+        }
+
         impl Caches {
             pub fn version(&self, kind: Kind, key: &str) -> Option<&str> {
                 match kind { $(Kind::$kind => self.$store.version(key)),* }

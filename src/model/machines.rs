@@ -74,6 +74,7 @@ impl Set {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub meta: Meta,
+    node_name: Option<String>,
     pub class_kind: String,
     pub settings: Settings,
     pub provider_id: Option<String>,
@@ -105,6 +106,7 @@ impl Object for Machine {
             time.0 = Timestamp::from_second(time.0.as_second()).unwrap_or(time.0);
         }
         Self {
+            node_name: meta.labels.get(keys::NODE_NAME).cloned(),
             class_kind: spec["class"]["kind"].as_str().unwrap_or_default().into(),
             settings: Settings::of(&spec),
             provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
@@ -125,7 +127,7 @@ impl Object for Machine {
 
 impl Machine {
     pub fn node_name(&self) -> Option<&str> {
-        self.meta.labels.get(keys::NODE_NAME).map(String::as_str)
+        self.node_name.as_deref()
     }
 
     pub fn is(&self, phase: &Phase) -> bool {

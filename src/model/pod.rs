@@ -91,6 +91,10 @@ impl Pod {
         matches!(self.stage, Stage::Ready | Stage::Unready) && !self.is_deleting()
     }
 
+    pub fn is_stranded(&self) -> bool {
+        self.stage == Stage::Unschedulable && self.node.is_none() && !self.is_deleting()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.stage == Stage::Ready && !self.is_deleting()
     }

@@ -1,7 +1,6 @@
 //! The machines that the cluster autoscaler has asked to remove.
 
-use std::collections::{HashMap, HashSet};
-
+use ahash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Context, Draft, Member, Pool};
@@ -16,7 +15,7 @@ pub fn obey<'a>(
     deployment: &'a Deployment,
     draft: &mut Draft<'a>,
 ) -> HashSet<&'a str> {
-    let mut named = HashSet::new();
+    let mut named = HashSet::default();
     let Some(list) = deployment.meta.annotation(keys::TRIGGER_DELETION) else { return named };
     let present = pool.members().filter(|member| !member.is_leaving() && !member.machine.is(&Phase::Failed));
     let mut present: HashMap<_, _> = present.map(|member| (member.name(), member)).collect();

@@ -1,7 +1,6 @@
 //! What holds a drain, or will. It is read from pods and budgets, so it does not matter who is draining.
 
-use std::collections::HashSet;
-
+use ahash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::rolling::Queue;
@@ -21,7 +20,7 @@ pub fn announce<'a>(
     queue: &Queue<'_, 'a>,
     draft: &mut Draft<'a>,
 ) -> HashSet<&'a str> {
-    let mut unannounced = HashSet::new();
+    let mut unannounced = HashSet::default();
     let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0) else {
         return unannounced;
     };

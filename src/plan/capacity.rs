@@ -3,7 +3,7 @@
 //! The numbers come from the machines that exist. The `spec.replicas` of a deployment's set only records
 //! the result, so a count that lags can never cause an overshoot.
 
-use std::collections::HashSet;
+use ahash::HashSet;
 
 use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Wait};
 use super::{autoscaler, rolling, victims};
@@ -82,7 +82,7 @@ pub fn keep_lone_set<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
     heal(pool, draft);
     for group in &pool.groups {
         if let Ok(goal) = &group.goal {
-            trim(&group.members, goal.replicas, &HashSet::new(), draft);
+            trim(&group.members, goal.replicas, &HashSet::default(), draft);
         }
     }
 }

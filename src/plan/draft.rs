@@ -1,6 +1,8 @@
 //! One pool's plan while the rules work on it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+
+use ahash::{HashMap, HashSet};
 
 use super::{Action, Edit, Member, Note, Step, Target, Wait};
 use crate::model::{Kind, Record, Set};
@@ -12,6 +14,8 @@ pub(super) struct Draft<'a> {
     /// The rollout under way.
     pub record: Option<Record>,
     pub fence: bool,
+    /// Pods are being moved, so a change to one can call for a step at once.
+    pub moves_pods: bool,
     /// This pass changes what the pool is, so its counts would mislead.
     pub unsettled: bool,
     pub collision_count: Option<i32>,

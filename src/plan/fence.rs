@@ -105,7 +105,7 @@ fn has_room<'a>(
     let coming = goal.replicas.saturating_sub(new.len()).min(goal.wave()).saturating_sub(failing);
     let coming = new.iter().cycle().take(coming).map(|node| node.allocatable.clone());
 
-    let own: std::collections::HashSet<_> = new.iter().map(|node| &node.name).collect();
+    let own: ahash::HashSet<_> = new.iter().map(|node| &node.name).collect();
     let elsewhere = cx.caches.nodes.iter().filter(|node| node.taints.is_empty() && !own.contains(&node.name));
     let open = new.iter().copied().chain(elsewhere).filter(|node| node.takes_pods());
     let mut room = Resources::default();

@@ -49,6 +49,8 @@ pub struct PoolPlan<'a> {
     pub is_timed: bool,
     /// Whether pods and disruption budgets must be watched for it.
     pub needs_workloads: bool,
+    /// Whether a change to them is worth a pass of its own. If not, the next timed one sees it.
+    pub follows_workloads: bool,
 }
 
 /// The control cluster's caches must be live: a machine that is missing from them counts as gone.
@@ -83,6 +85,7 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
     PoolPlan {
         is_timed: is_moving || first_drain.is_some() || draft.deadline_runs,
         needs_workloads: is_moving || has_drain_to_explain,
+        follows_workloads: draft.moves_pods || draft.fence || (is_moving && !pool.is_rolling()),
         record: draft.record.take(),
         waits: std::mem::take(&mut draft.waits),
         steps: draft.into_steps(),

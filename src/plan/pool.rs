@@ -1,7 +1,6 @@
 //! Sorting the caches into pools.
 
-use std::collections::HashMap;
-
+use ahash::{HashMap, HashMapExt};
 use kube::core::SelectorExt;
 
 use super::{Goal, Invalid, Snapshot, Target};

@@ -1,6 +1,6 @@
 //! Retiring the machines of old sets.
 
-use std::collections::HashSet;
+use ahash::HashSet;
 
 use super::moves::Mover;
 use super::{Context, Draft, Goal, Group, Member, Pool, Strategy, Wait};
@@ -45,6 +45,7 @@ pub fn retire<'a>(
         return;
     }
     let mut mover = Mover::new(cx, pool, goal, current, draft);
+    draft.moves_pods = mover.is_some();
     for victim in queue.due.iter().filter(|victim| !unannounced.contains(victim.name())) {
         if mover.as_mut().is_none_or(|mover| mover.clear(victim, draft)) {
             draft.delete(victim);

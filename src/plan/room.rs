@@ -1,7 +1,7 @@
 //! Whether a pod plainly fits on a pool's new nodes. This is no second scheduler: it only keeps count, so
 //! that no more pods are sent than there is room for.
 
-use std::collections::HashSet;
+use ahash::HashSet;
 
 use super::Group;
 use super::workloads::Workloads;
@@ -44,7 +44,7 @@ impl<'a> Room<'a> {
             Place { node, used: workloads.used(node), loners: loners.collect() }
         };
         let places = nodes.filter(|node| node.takes_pods()).map(place).collect();
-        Self { places, is_fenced, next: 0, misfits: HashSet::new() }
+        Self { places, is_fenced, next: 0, misfits: HashSet::default() }
     }
 
     pub fn book(&mut self, pod: &'a Pod, source: Source) -> bool {

@@ -1,7 +1,6 @@
 //! The status of a pool's deployment and sets. It is written only when it differs.
 
-use std::collections::HashMap;
-
+use ahash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -50,7 +49,7 @@ pub fn report<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 
 /// Adds a wait for each step that keeps failing. Returns the failures of each set, by its name.
 fn explain_refusals<'a>(cx: &Context<'a>, draft: &mut Draft<'a>) -> HashMap<&'a str, Verdict> {
-    let (mut waits, mut failures) = (Vec::new(), HashMap::new());
+    let (mut waits, mut failures) = (Vec::new(), HashMap::default());
     draft.for_each_action(|action| {
         let Some(refusal) = cx.refusal(action).filter(|it| it.count >= SHOWN_AFTER_REFUSALS) else { return };
         let wait = Wait::Refused { attempt: action.attempt(), cause: refusal.cause.clone() };

@@ -4,8 +4,9 @@
 //! Only the counts are stored in the cluster. Losing the rest is safe: deletions stop waiting for moves,
 //! and the provider drains.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use ahash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Member, PoolPlan};
@@ -62,25 +63,31 @@ pub struct Move {
 pub struct Route {
     pool: String,
     record: Option<Record>,
-    /// Each with whether it is outdated.
+    /// Those that have become outdated (true), or have stopped being so.
     nodes: Vec<(String, bool)>,
     has_new_nodes: bool,
 }
 
-impl Route {
-    pub fn of(PoolPlan { pool, record, .. }: &PoolPlan) -> Self {
-        let members = pool.members().filter(|_| record.is_some());
-        let node = |member: &Member| Some((member.machine.node_name()?.into(), !pool.is_current(member.set)));
-        Self {
+impl Traffic {
+    pub fn route(&self, PoolPlan { pool, record, .. }: &PoolPlan) -> Route {
+        let flow = self
+            .flows
+            .get(pool.uid())
+            .filter(|it| Some(it.revision) == record.as_ref().map(|it| it.revision));
+        let mut members = pool.members().filter(|_| record.is_some());
+        let news = |member: &Member| {
+            let (node, is_outdated) = (member.machine.node_name()?, !pool.is_current(member.set));
+            let was_outdated = flow.is_some_and(|flow| flow.outdated_nodes.contains(node));
+            (is_outdated != was_outdated).then(|| (node.into(), is_outdated))
+        };
+        Route {
             pool: pool.uid().into(),
             record: record.clone(),
-            nodes: members.clone().filter_map(node).collect(),
-            has_new_nodes: members.into_iter().any(|member| member.serves && pool.is_current(member.set)),
+            nodes: members.clone().filter_map(news).collect(),
+            has_new_nodes: members.any(|member| member.serves && pool.is_current(member.set)),
         }
     }
-}
 
-impl Traffic {
     /// Learns which rollouts there are, and which nodes they leave.
     pub fn follow(&mut self, routes: Vec<Route>, now: Timestamp) {
         let (mut flows, mut totals) = (std::mem::take(&mut self.flows), std::mem::take(&mut self.totals));
@@ -204,7 +211,7 @@ impl Flow {
         let Some(travelling) = moves.iter_mut().find(|it| it.replacement.as_ref() == Some(&pod.uid)) else {
             return;
         };
-        travelling.is_stranded = pod.stage == Stage::Unschedulable && pod.node.is_none();
+        travelling.is_stranded = pod.is_stranded();
         if let Some(node) = pod.node.as_ref().filter(|_| !travelling.has_landed) {
             travelling.has_landed = true;
             if self.outdated_nodes.contains(node) {

@@ -1,7 +1,6 @@
 //! The order in which machines go.
 
-use std::collections::{HashMap, HashSet};
-
+use ahash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::Member;
@@ -32,7 +31,7 @@ pub fn for_scale_down<'p, 'a>(
     named: &HashSet<&str>,
 ) -> Vec<&'p Member<'a>> {
     members.sort_by_cached_key(|member| (urgency(member, named), member.machine.meta.created));
-    let mut sets: HashMap<&str, (usize, usize)> = HashMap::new();
+    let mut sets: HashMap<&str, (usize, usize)> = HashMap::default();
     members.iter().for_each(|member| sets.entry(&member.set.meta.name).or_default().0 += 1);
     let mut ranked: Vec<_> = members
         .into_iter()

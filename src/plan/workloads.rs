@@ -1,11 +1,11 @@
 //! The pods and disruption budgets, indexed once for all pools. What one pool's plan spends of a budget
 //! or of a workload's ready replicas, the next pool's cannot.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ahash::{HashMap, HashMapExt, HashSet};
 use jiff::Timestamp;
 
 use super::{Hindrance, Member, Traffic};
@@ -22,7 +22,8 @@ pub struct Workloads<'a> {
     /// By budget.
     spent: RefCell<HashMap<&'a str, usize>>,
     /// By owner.
-    replicas: RefCell<HashMap<&'a str, Replicas>>,
+    replicas: OnceCell<RefCell<HashMap<&'a str, Replicas>>>,
+    caches: &'a Caches,
     traffic: &'a Traffic,
     now: Timestamp,
 }
@@ -36,21 +37,14 @@ pub struct Replicas {
 impl<'a> Workloads<'a> {
     pub fn new(caches: &'a Caches, traffic: &'a Traffic, now: Timestamp) -> Self {
         let mut by_node: HashMap<_, Vec<_>> = HashMap::with_capacity(caches.nodes.iter().len());
-        let mut replicas: HashMap<_, Replicas> = HashMap::new();
         let mut unschedulable = Vec::new();
         for pod in caches.pods.iter() {
-            let is_stranded = pod.stage == Stage::Unschedulable && pod.node.is_none() && !pod.is_deleting();
             match &pod.node {
                 Some(node) => by_node.entry(node.as_str()).or_default().push(pod),
-                None => unschedulable.extend(is_stranded.then_some(pod)),
-            }
-            if let Some(owner) = pod.owner_of(OwnerKind::Replicated) {
-                let replicas = replicas.entry(owner).or_default();
-                replicas.ready += usize::from(pod.is_ready() && !pod.evicted);
-                replicas.unschedulable += usize::from(is_stranded);
+                None => unschedulable.extend(pod.is_stranded().then_some(pod)),
             }
         }
-        let mut budgets: HashMap<_, Vec<_>> = HashMap::new();
+        let mut budgets: HashMap<_, Vec<_>> = HashMap::default();
         caches
             .budgets
             .iter()
@@ -63,7 +57,8 @@ impl<'a> Workloads<'a> {
             recovering: RefCell::default(),
             evicting: RefCell::default(),
             spent: RefCell::default(),
-            replicas: replicas.into(),
+            replicas: OnceCell::new(),
+            caches,
             traffic,
             now,
         }
@@ -93,7 +88,7 @@ impl<'a> Workloads<'a> {
     }
 
     pub fn replicas(&self, owner: &str) -> Replicas {
-        self.replicas.borrow().get(owner).copied().unwrap_or_default()
+        self.by_owner().borrow().get(owner).copied().unwrap_or_default()
     }
 
     /// The budget that evicting `pod` would draw on.
@@ -158,12 +153,29 @@ impl<'a> Workloads<'a> {
 
     pub fn note_eviction(&self, pod: &'a Pod) {
         if let Some(owner) = pod.owner_of(OwnerKind::Replicated).filter(|_| pod.is_ready()) {
-            self.replicas.borrow_mut().entry(owner).and_modify(|replicas| replicas.ready -= 1);
+            self.by_owner().borrow_mut().entry(owner).and_modify(|replicas| replicas.ready -= 1);
         }
+    }
+
+    fn by_owner(&self) -> &RefCell<HashMap<&'a str, Replicas>> {
+        self.replicas.get_or_init(|| {
+            let mut by_owner: HashMap<_, Replicas> = HashMap::default();
+            for pod in self.caches.pods.iter() {
+                if let Some(owner) = pod.owner_of(OwnerKind::Replicated) {
+                    let replicas = by_owner.entry(owner).or_default();
+                    replicas.ready += usize::from(pod.is_ready() && !pod.evicted);
+                    replicas.unschedulable += usize::from(pod.is_stranded());
+                }
+            }
+            by_owner.into()
+        })
     }
 
     /// Never empty.
     fn covering(&self, pod: &Pod) -> Option<Rc<[&'a Budget]>> {
+        if self.budgets.is_empty() {
+            return None;
+        }
         let candidates = self.budgets.get(pod.namespace()).filter(|_| pod.is_under_budgets())?;
         let select = || candidates.iter().copied().filter(|budget| budget.selects(pod)).collect();
         let budgets =

@@ -104,12 +104,11 @@ fn only_pods_that_will_be_replaced_and_plainly_fit_are_moved() {
         let term = json!({"matchExpressions": [{"key": "class", "operator": operator, "values": [class]}]});
         spec(json!({"affinity": {"nodeAffinity": required(json!({"nodeSelectorTerms": [term]}))}}))
     };
-    let spread = |when| spec(json!({"topologySpreadConstraints": [{"whenUnsatisfiable": when}]}));
     let left = [
         app().owned_by("batch/v1", "Job"),
         app().with(json!({"metadata": {"ownerReferences": null}})),
         app().with(json!({"metadata": {"annotations": {keys::SAFE_TO_EVICT: "false"}}})),
-        spread("DoNotSchedule"),
+        spec(json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]})),
         spec(json!({"affinity": {"podAffinity": required(json!([{}]))}})),
         spec(json!({"affinity": {"podAntiAffinity": required(json!([{}]))}})),
         spec(json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]})),
@@ -126,7 +125,7 @@ fn only_pods_that_will_be_replaced_and_plainly_fit_are_moved() {
     for (index, app) in left.into_iter().enumerate() {
         assert!(roll(&mut four_machines_with(app)).is_empty(), "case {index} was moved");
     }
-    for app in [app().owned_by("apps/v1", "StatefulSet"), spread("ScheduleAnyway"), class("In", "b")] {
+    for app in [app().owned_by("apps/v1", "StatefulSet"), class("In", "b")] {
         assert!(!roll(&mut four_machines_with(app)).is_empty());
     }
 }
@@ -162,9 +161,17 @@ fn a_new_node_is_filled_to_eighty_percent_until_the_victim_may_go() {
 
 #[test]
 fn a_pod_that_prefers_to_be_apart_moves_ahead_only_to_a_node_without_a_sibling() {
-    let apart = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}});
-    let mut sim = four_machines_with(App::new("app", 12).with(json!({"spec": {"affinity": apart}})));
-    assert_eq!(roll(&mut sim), ["a3"]);
+    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{}]});
+    for wish in [
+        json!({"affinity": {"podAntiAffinity": preferred}}),
+        json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}),
+    ] {
+        // Two machines are emptied ahead, and each holds three other pods.
+        for (loners, moved) in [(2, 1), (4, 0)] {
+            let loner = App::new("loner", loners).with(json!({"spec": wish}));
+            assert_eq!(roll(&mut four_machines_with(App::new("app", 12)).with(loner)).len(), 6 + moved);
+        }
+    }
 }
 
 #[test]
