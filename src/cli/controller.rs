@@ -1,5 +1,5 @@
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Context;
 use clap::{ArgAction, Args};
@@ -9,7 +9,7 @@ use super::clusters::LEASE;
 use super::daemon::DaemonFlags;
 use crate::controller::{self, Engine};
 use crate::plan::{Options, Steering};
-use crate::telemetry::http;
+use crate::telemetry::{Vitals, http};
 
 #[derive(Debug, Args)]
 pub struct Flags {
@@ -81,15 +81,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let (control, target) = (daemon.control.clone(), daemon.target.clone());
     let hold_autoscaler = flags.autoscaler_scaledown_annotation_during_rollout;
     let options = Options { steering, move_ahead, hold_autoscaler, has_target: target.is_some() };
-    let engine = Arc::new(Mutex::new(Engine::new(options)));
+    let vitals = Arc::new(Vitals::new(Engine::new(options), daemon.standing(), &control, target.as_ref())?);
 
     let listener = TcpListener::bind((address, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on --address={address} --port={port}"))?;
-    tokio::spawn(http::serve(listener, Arc::clone(&engine)));
+    tokio::spawn(http::serve(listener, Arc::clone(&vitals)));
     let namespace = &flags.daemon.namespace;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, ?steering, move_ahead, "starting");
     let work = async {
-        controller::run(&engine, &control, target.as_ref(), namespace).await;
+        controller::run(&vitals, &control, target.as_ref(), namespace).await;
         Ok(())
     };
     daemon.lead(work).await

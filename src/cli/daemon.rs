@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::{ArgAction, Args};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
 use super::kubeconfig;
 pub use crate::api::duration;
-use crate::cluster::{Cluster, Lease, LeaseTiming, Rate};
+use crate::cluster::{Cluster, Lease, LeaseTiming, Rate, Standing};
 use crate::telemetry::logs;
 
 #[derive(Debug, Args)]
@@ -97,6 +98,11 @@ impl DaemonFlags {
 }
 
 impl Daemon {
+    /// With no election, a process always leads.
+    pub fn standing(&self) -> watch::Receiver<Standing> {
+        self.lease.as_ref().map_or_else(|| watch::channel(Standing::Leader).1, Lease::standing)
+    }
+
     /// Runs `work` while this process leads, until SIGTERM or SIGINT. `work` is dropped before the lease
     /// is given up, so it must do its writes itself and not in spawned tasks.
     pub async fn lead(self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

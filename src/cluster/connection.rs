@@ -5,9 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use kube::client::ClientBuilder;
 use kube::core::Status;
 use kube::{Client, Config};
 use tokio::sync::Semaphore;
+use tower::util::MapRequestLayer;
+
+use super::Requests;
+use super::token::TokenFile;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Each request in flight takes a connection of its own.
@@ -23,6 +28,7 @@ pub struct Rate {
 pub struct Cluster {
     /// Requests that do not go through [`Cluster::call`], such as watches and the lease, never queue.
     pub client: Client,
+    pub requests: Requests,
     limiter: Arc<DefaultDirectRateLimiter>,
     in_flight: Arc<Semaphore>,
 }
@@ -64,8 +70,15 @@ impl Cluster {
         let period = Duration::try_from_secs_f64(1.0 / rate.per_second).ok();
         let quota = period.and_then(Quota::with_period);
         let quota = quota.ok_or_else(|| anyhow::anyhow!("--kube-api-qps must be above 0"))?;
+        let mut token = TokenFile::take_from(&mut config.auth_info)?;
+        let sign = MapRequestLayer::new(move |request| match &mut token {
+            Some(token) => token.sign(request),
+            None => request,
+        });
+        let requests = Requests::default();
         Ok(Self {
-            client: config.try_into()?,
+            client: ClientBuilder::try_from(config)?.with_layer(&sign).with_layer(&requests).build(),
+            requests,
             limiter: Arc::new(RateLimiter::direct(quota.allow_burst(rate.burst))),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
         })

@@ -7,6 +7,7 @@ use k8s_openapi::api::coordination::v1 as coordination;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Error;
@@ -20,6 +21,15 @@ pub struct LeaseTiming {
     pub retry_period: Duration,
 }
 
+/// Where a process stands in the election.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has not read the lease yet, or its last try failed.
+    CutOff,
+    Standby,
+    Leader,
+}
+
 pub struct Lease {
     api: Api<coordination::Lease>,
     name: String,
@@ -29,6 +39,7 @@ pub struct Lease {
     seen: Option<(coordination::Lease, Instant)>,
     /// When the last successful claim was sent.
     renewed: Instant,
+    standing: watch::Sender<Standing>,
 }
 
 impl Lease {
@@ -36,13 +47,23 @@ impl Lease {
         // Two processes on one host must differ. A restarted container keeps both parts, and resumes at once.
         let identity = format!("{}_{}", gethostname::gethostname().display(), std::process::id());
         let api = Api::namespaced(client, namespace);
-        Self { api, name: name.into(), identity, timing, seen: None, renewed: Instant::now() }
+        let standing = watch::Sender::new(Standing::CutOff);
+        Self { api, name: name.into(), identity, timing, seen: None, renewed: Instant::now(), standing }
+    }
+
+    pub fn standing(&self) -> watch::Receiver<Standing> {
+        self.standing.subscribe()
     }
 
     /// Returns once this process leads.
     pub async fn acquire(&mut self) {
         tracing::info!(lease = self.name, identity = self.identity, "waiting to lead");
-        while !self.try_claim().await {
+        loop {
+            let standing = self.try_claim().await;
+            self.standing.send_replace(standing);
+            if standing == Standing::Leader {
+                break;
+            }
             sleep(self.timing.retry_period).await;
         }
         tracing::info!(lease = self.name, "leading");
@@ -62,6 +83,7 @@ impl Lease {
 
     /// Lets a standby take over without waiting for the lease to run out.
     pub async fn release(&mut self) {
+        self.standing.send_replace(Standing::Standby);
         let release = async {
             // A renewal may have been cut off after it was sent.
             self.read().await?;
@@ -78,15 +100,20 @@ impl Lease {
         }
     }
 
-    async fn try_claim(&mut self) -> bool {
+    async fn try_claim(&mut self) -> Standing {
         let sent = Instant::now();
         let outcome = timeout(self.timing.renew_deadline / 2, self.claim()).await;
         match outcome.map_or(Err(Error::TimedOut), |outcome| Ok(outcome?)) {
-            Ok(true) => self.renewed = sent,
-            Ok(false) => {}
-            Err(error) => tracing::warn!(lease = self.name, %error, "cannot claim the lease"),
+            Ok(true) => {
+                self.renewed = sent;
+                Standing::Leader
+            }
+            Ok(false) => Standing::Standby,
+            Err(error) => {
+                tracing::warn!(lease = self.name, %error, "cannot claim the lease");
+                Standing::CutOff
+            }
         }
-        self.renewed == sent
     }
 
     async fn claim(&mut self) -> kube::Result<bool> {

@@ -2,10 +2,13 @@
 
 mod connection;
 mod lease;
+mod requests;
+mod token;
 mod watch;
 mod write;
 
 pub use connection::{Cluster, Error, Rate};
-pub use lease::{Lease, LeaseTiming};
+pub use lease::{Lease, LeaseTiming, Standing};
+pub use requests::Requests;
 pub use watch::watch;
 pub use write::{Answer, Verb, Write};

@@ -1,7 +1,6 @@
 //! Driving the engine against real clusters.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use futures::stream::{AbortHandle, BoxStream, FuturesUnordered, SelectAll, StreamExt, abortable};
@@ -9,10 +8,9 @@ use jiff::Timestamp;
 use kube::Api;
 use tokio::time::{Instant, sleep_until};
 
-use super::Engine;
 use crate::cluster::{self, Answer, Cluster, Verb, Write};
 use crate::model::{Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Seen, Set, Update};
-use crate::telemetry::events;
+use crate::telemetry::{Vitals, events};
 
 /// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds
 /// planning to a small share of one core.
@@ -21,8 +19,8 @@ const MAX_GAP: Duration = Duration::from_secs(1);
 const GAP_PER_COST: u32 = 50;
 
 /// Never returns. Dropping it stops every write.
-pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
-    let engine = || engine.lock().expect("a panic ends the process");
+pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
+    let engine = || vitals.engine();
     let home = |kind| target.filter(|_| !Kind::CONTROL.contains(&kind)).unwrap_or(control);
     let mut watches = SelectAll::new();
     let mut handles: BTreeMap<Kind, AbortHandle> = BTreeMap::new();
@@ -35,6 +33,7 @@ pub async fn run(engine: &Mutex<Engine>, control: &Cluster, target: Option<&Clus
             () = &mut timer => {
                 let (began, now) = (Instant::now(), Timestamp::now());
                 let pass = engine().pass(now);
+                vitals.passes.observe(began.elapsed().as_secs_f64());
                 // A pass that was only descheduled must not slow the next ones.
                 cost = began.elapsed().min(cost * 5 / 4);
                 earliest = Instant::now() + (cost * GAP_PER_COST).clamp(MIN_GAP, MAX_GAP);

@@ -1,23 +1,65 @@
 //! The metrics are read from a fresh plan at each scrape, so no series can outlive its pool.
 
 use jiff::Timestamp;
-use prometheus::{IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::core::Collector;
+use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 
+use super::Vitals;
 use crate::api::Phase;
 use crate::controller::Engine;
 use crate::model::Marks;
 use crate::plan::{self, PoolPlan};
 
-pub fn render(engine: &Engine, now: Timestamp) -> prometheus::Result<String> {
-    let registry = Registry::new();
-    #[cfg(target_os = "linux")]
-    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-    let metrics = PoolMetrics::register(&registry)?;
+pub fn render(vitals: &Vitals, now: Timestamp) -> Result<String> {
+    let scrape = Scrape(Registry::new());
+    scrape.add_process(vitals)?;
+    let metrics = PoolMetrics::register(&scrape)?;
+    let engine = vitals.engine();
     let snapshot = engine.snapshot();
     if snapshot.caches.control_is_live() {
-        plan::plan(&snapshot, now).iter().for_each(|plan| metrics.add(plan, engine));
+        plan::plan(&snapshot, now).iter().for_each(|plan| metrics.add(plan, &engine));
     }
-    TextEncoder::new().encode_to_string(&registry.gather())
+    TextEncoder::new().encode_to_string(&scrape.0.gather())
+}
+
+struct Scrape(Registry);
+
+impl Scrape {
+    fn add<M: Collector + Clone + 'static>(
+        &self,
+        new: fn(Opts, &[&str]) -> Result<M>,
+        name: &str,
+        labels: &[&str],
+        help: &str,
+    ) -> Result<M> {
+        let metric = new(Opts::new(name, help).namespace("landfall"), labels)?;
+        self.0.register(Box::new(metric.clone())).map(|()| metric)
+    }
+
+    fn add_process(&self, vitals: &Vitals) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        self.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        self.0.register(Box::new(vitals.passes.clone()))?;
+        self.add(IntGaugeVec::new, "build_info", &["version"], "1, with the version that runs.")?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        for (name, holds, help) in [
+            ("leader", vitals.leads(), "1 while this process leads."),
+            ("ready", vitals.readiness().is_ok(), "1 while /readyz succeeds."),
+        ] {
+            self.add(IntGaugeVec::new, name, &[], help)?.with_label_values::<&str>(&[]).set(holds.into());
+        }
+        let help = "Requests to the API servers, by their answer.";
+        let requests =
+            self.add(IntCounterVec::new, "api_requests_total", &["cluster", "verb", "code"], help)?;
+        for (cluster, sent) in &vitals.requests {
+            for ((verb, code), count) in sent.counts() {
+                let code = code.as_ref().map_or("none", http::StatusCode::as_str);
+                requests.with_label_values(&[cluster, verb.as_str(), code]).inc_by(count);
+            }
+        }
+        Ok(())
+    }
 }
 
 struct PoolMetrics {
@@ -25,6 +67,8 @@ struct PoolMetrics {
     desired: IntGaugeVec,
     marked: IntGaugeVec,
     active: IntGaugeVec,
+    progress: GaugeVec,
+    started: IntGaugeVec,
     waiting: IntGaugeVec,
     rollouts: IntCounterVec,
     rollbacks: IntCounterVec,
@@ -34,43 +78,31 @@ struct PoolMetrics {
 }
 
 impl PoolMetrics {
-    fn register(registry: &Registry) -> prometheus::Result<Self> {
-        let options = |name: &str, help: &str| Opts::new(name, help).namespace("landfall");
-        let gauge = |name, help, labels: &[&str]| {
-            let gauge = IntGaugeVec::new(options(name, help), &[&["pool"], labels].concat())?;
-            registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    fn register(scrape: &Scrape) -> Result<Self> {
+        let gauge = |name, labels: &[&str], help| {
+            scrape.add(IntGaugeVec::new, name, &[&["pool"], labels].concat(), help)
         };
-        let counter = |name, help, labels: &[&str]| {
-            let counter = IntCounterVec::new(options(name, help), &[&["pool"], labels].concat())?;
-            registry.register(Box::new(counter.clone())).map(|()| counter)
+        let counter = |name, labels: &[&str], help| {
+            scrape.add(IntCounterVec::new, name, &[&["pool"], labels].concat(), help)
         };
+        let ratio = |name, help| scrape.add(GaugeVec::new, name, &["pool"], help);
         Ok(Self {
-            machines: gauge("machines", "Machines, by revision and phase.", &["revision", "phase"])?,
-            desired: gauge("desired_machines", "The machines that a pool should have.", &[])?,
-            marked: gauge("marked_nodes", "Nodes that carry a mark of landfall's.", &["mark"])?,
-            active: gauge(
-                "rollout_active",
-                "1 from the start of a rollout to its end, also while paused.",
-                &[],
-            )?,
-            waiting: gauge("waiting", "1 for each reason that a pool waits for.", &["reason"])?,
-            rollouts: counter(
-                "rollouts_total",
-                "Rollouts that started, completed or were abandoned.",
-                &["event"],
-            )?,
-            rollbacks: counter("rollbacks_total", "Requests for a rollback, by their result.", &["result"])?,
-            evictions: counter("evictions_total", "Pods evicted from outdated nodes, by anyone.", &[])?,
+            machines: gauge("machines", &["revision", "phase"], "Machines, by revision and phase.")?,
+            desired: gauge("desired_machines", &[], "The machines that a pool should have.")?,
+            marked: gauge("marked_nodes", &["mark"], "Nodes that carry a mark of landfall's.")?,
+            active: gauge("rollout_active", &[], "1 during a rollout, also while it is paused.")?,
+            progress: ratio("rollout_progress_ratio", "How far the rollout has come. 1 at rest.")?,
+            started: gauge("rollout_start_time_seconds", &[], "When the rollout under way began.")?,
+            waiting: gauge("waiting", &["reason"], "1 for each reason that a pool waits for.")?,
+            rollouts: counter("rollouts_total", &["event"], "Rollouts started, completed or abandoned.")?,
+            rollbacks: counter("rollbacks_total", &["result"], "Requests for a rollback, by their result.")?,
+            evictions: counter("evictions_total", &[], "Pods evicted from outdated nodes, by anyone.")?,
             landings: counter(
                 "replacement_pods_total",
-                "Their replacements, by where they landed.",
                 &["node"],
+                "Replacement pods, by where they landed.",
             )?,
-            moved_again: counter(
-                "pods_moved_again_total",
-                "Pods that one rollout moved more than once.",
-                &[],
-            )?,
+            moved_again: counter("pods_moved_again_total", &[], "Pods that a rollout moved more than once.")?,
         })
     }
 
@@ -104,6 +136,10 @@ impl PoolMetrics {
         marked("fence", |marks| marks.fence);
         marked("scale_down_disabled", |marks| marks.scale_down_disabled);
         self.active.with_label_values(&[name]).add(plan.record.is_some().into());
+        self.progress.with_label_values(&[name]).set(progress(plan, desired));
+        if let Some(record) = &plan.record {
+            self.started.with_label_values(&[name]).set(record.started.as_second());
+        }
         plan.waits.iter().for_each(|wait| self.waiting.with_label_values(&[name, wait.reason()]).set(1));
 
         for (counter, label, reason) in [
@@ -122,5 +158,15 @@ impl PoolMetrics {
         self.landings.with_label_values(&[name, "current"]).inc_by(totals.landed_on_current);
         self.landings.with_label_values(&[name, "outdated"]).inc_by(totals.landed_on_outdated);
         self.moved_again.with_label_values(&[name]).inc_by(totals.moved_again);
+    }
+}
+
+/// It is below 1 while an old machine is left, even when every new one is up.
+fn progress(plan: &PoolPlan, desired: usize) -> f64 {
+    let Some(current) = plan.pool.current().filter(|_| plan.record.is_some()) else { return 1.0 };
+    let done = current.members.iter().filter(|member| member.machine.is_available()).count();
+    match desired.max(done + plan.pool.outdated().count()) {
+        0 => 1.0,
+        all => done as f64 / all as f64,
     }
 }

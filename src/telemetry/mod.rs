@@ -5,3 +5,6 @@ pub mod http;
 pub mod logs;
 pub mod metrics;
 pub mod recorder;
+mod vitals;
+
+pub use vitals::Vitals;
