@@ -4,10 +4,13 @@ mod rig;
 mod stage;
 
 mod bad_input;
+mod chart;
 mod crds;
 mod drain;
+mod election;
 mod fence;
 mod lifecycle;
+mod monitoring;
 mod moves;
 mod process;
 mod provider;

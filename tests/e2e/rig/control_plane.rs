@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::{Api, Object};
+use super::{Api, Object, output_of, tool};
 
 pub struct ControlPlane {
     pub api: Api,
@@ -37,6 +37,23 @@ impl ControlPlane {
     /// `user` is `admin`, `controller` or `provider`.
     pub fn kubeconfig(&self, user: &str) -> String {
         format!("{}/{user}.kubeconfig", self.folder.display())
+    }
+
+    /// Adds a kubeconfig like the others, under a new name and with other credentials.
+    pub fn write_kubeconfig(&self, name: &str, credentials: Value) {
+        let admin = fs::read_to_string(self.kubeconfig("admin")).unwrap();
+        let mut config: Value = serde_saphyr::from_str(&admin).unwrap();
+        config["users"][0]["user"] = credentials;
+        fs::write(self.kubeconfig(name), config.to_string()).unwrap();
+    }
+
+    pub fn as_admin<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        command.env("KUBECONFIG", self.kubeconfig("admin")).env("KUBECACHEDIR", self.folder.join("kubectl"))
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        output_of(self.as_admin(tool("kubectl").args(arguments)))
     }
 
     /// The audit log's entries for the requests of `user`, oldest first. A watch appears when it starts.

@@ -13,11 +13,11 @@ mod mirror;
 mod object;
 mod process;
 mod state;
+mod tools;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -30,9 +30,10 @@ pub use history::{Change, History};
 use mirror::Mirror;
 pub use mirror::Moment;
 pub use object::Object;
-pub use process::Process;
+pub use process::{Process, free_port};
 pub use serde_json::{Value, json};
 pub use state::State;
+pub use tools::*;
 
 pub const LANDFALL: &str = env!("CARGO_BIN_EXE_landfall");
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -94,12 +95,21 @@ impl Rig {
 
     /// Runs a command as `controller` or `provider`. It finds the target cluster in `KUBECONFIG`.
     pub fn run(&self, user: &str, words: &[&str]) -> Process {
-        let log = self.control.folder.join(format!("{user}-{}.log", self.logs.borrow().len()));
+        let port = (user == "controller").then(free_port);
+        let mut flags = Vec::new();
+        flags.extend(
+            self.target.as_ref().map(|_| format!("--control-kubeconfig={}", self.control.kubeconfig(user))),
+        );
+        flags.extend(port.iter().flat_map(|port| ["--address=127.0.0.1".into(), format!("--port={port}")]));
+        let words = Vec::from_iter(words.iter().copied().chain(flags.iter().map(String::as_str)));
+        self.spawn(user, &words, &self.target().kubeconfig(user), port)
+    }
+
+    /// Runs any command as it is. Its log is shown if the test fails.
+    pub fn spawn(&self, name: &str, words: &[&str], kubeconfig: &str, port: Option<u16>) -> Process {
+        let log = self.control.folder.join(format!("{name}-{}.log", self.logs.borrow().len()));
         self.logs.borrow_mut().push(log.clone());
-        let control = format!("--control-kubeconfig={}", self.control.kubeconfig(user));
-        let words = [words, self.target.as_ref().map(|_| control.as_str()).as_slice()].concat();
-        let port = (user == "controller").then(process::free_port);
-        Process::start(&words, &self.target().kubeconfig(user), log, port)
+        Process::start(words, kubeconfig, log, port)
     }
 }
 
@@ -177,20 +187,7 @@ impl Rig {
     /// Runs kubectl against the control cluster, and returns what it printed.
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
-        let output = Command::new("sh")
-            .args([
-                "-c",
-                r#"PATH=$("$0" kubectl) && exec kubectl "$@""#,
-                concat!(env!("CARGO_MANIFEST_DIR"), "/hack/tools"),
-            ])
-            .args(arguments)
-            .env("KUBECONFIG", self.control.kubeconfig("admin"))
-            .env("KUBECACHEDIR", self.control.folder.join("kubectl"))
-            .stderr(Stdio::inherit())
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "kubectl {arguments:?} failed");
-        String::from_utf8(output.stdout).unwrap()
+        self.control.kubectl(arguments)
     }
 
     /// Creates a pool, a machine, a workload or a budget, and waits until it is up.

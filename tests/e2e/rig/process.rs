@@ -27,7 +27,6 @@ impl Process {
         let mut child = Command::new("sh")
             .args(["-c", TETHER, "sh"])
             .args(words)
-            .args(port.iter().flat_map(|port| ["--address=127.0.0.1".into(), format!("--port={port}")]))
             .env("KUBECONFIG", kubeconfig)
             .env_remove("HTTPS_PROXY")
             .env_remove("https_proxy")
@@ -42,6 +41,10 @@ impl Process {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.expect("it serves no HTTP")
     }
 
     pub fn log(&self) -> String {
@@ -74,8 +77,7 @@ impl Process {
     /// The status and body of the answer from its HTTP port, once that is open.
     pub fn get(&self, path: &str) -> (u16, String) {
         let fetch = || {
-            let mut stream =
-                TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.expect("it serves no HTTP")))?;
+            let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port()))?;
             stream.set_read_timeout(Some(PATIENCE))?;
             stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
             let mut answer = String::new();
@@ -106,7 +108,7 @@ impl Drop for Process {
 }
 
 /// A port that neither the kernel, a control plane nor another test of this run will pick meanwhile.
-pub(super) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let start = std::process::id() % 100 * 100;
     std::iter::repeat_with(|| (10_000 + (start + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16)

@@ -1,0 +1,144 @@
+# For `promtool test rules`. An entry with no exp_alerts expects none.
+rule_files: [rules.yaml]
+tests:
+  - name: A rollout is stalled unless it moves or is paused
+    interval: 1m
+    input_series:
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="stuck"}
+        values: 1x60
+      - series: landfall_rollout_progress_ratio{namespace="default", job="landfall", pool="stuck"}
+        values: 0.5x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="slow"}
+        values: 1x60
+      - series: landfall_rollout_progress_ratio{namespace="default", job="landfall", pool="slow"}
+        values: 0x19 0.1x19 0.2x20
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="paused"}
+        values: 1x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="paused", reason="Paused"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="idle"}
+        values: 0x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="typo", reason="ClassMissing"}
+        values: 1x60
+    alert_rule_test:
+      - {alertname: LandfallRolloutStalled, eval_time: 29m}
+      - alertname: LandfallRolloutStalled
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: stuck}
+            exp_annotations:
+              summary: A rollout makes no progress.
+              description: Pool stuck is not paused and replaces no machine. `kubectl landfall status` says why.
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: typo}
+            exp_annotations:
+              summary: A rollout makes no progress.
+              description: Pool typo is not paused and replaces no machine. `kubectl landfall status` says why.
+
+  - name: A blocked drain stays one alert under a new leader
+    interval: 1m
+    input_series:
+      - series: landfall_waiting{namespace="default", job="landfall", pool="web", reason="DrainBlocked", pod="a"}
+        values: 1x9 stale
+      - series: landfall_waiting{namespace="default", job="landfall", pool="web", reason="DrainBlocked", pod="b"}
+        values: _x10 1x10 stale
+      - series: landfall_waiting{namespace="default", job="landfall", pool="busy", reason="Draining"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: LandfallDrainBlocked, eval_time: 14m}
+      - alertname: LandfallDrainBlocked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: web}
+            exp_annotations:
+              summary: A pod blocks the drain of a machine.
+              description: A drain in pool web will not end by itself. `kubectl landfall status` names the pod.
+      - {alertname: LandfallDrainBlocked, eval_time: 22m}
+
+  - name: Landings on old nodes count when they are many and not a tiny share
+    interval: 1m
+    input_series:
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="web", node="outdated"}
+        values: 0+1x40
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="web", node="current"}
+        values: 0+3x40
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="large", node="outdated"}
+        values: 0+1x40
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="large", node="current"}
+        values: 0+99x40
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="small", node="outdated"}
+        values: 0x20 2x20
+      - series: landfall_replacement_pods_total{namespace="default", job="landfall", pool="small", node="current"}
+        values: 0x20 2x20
+    alert_rule_test:
+      - {alertname: LandfallPodsLandingOnOldNodes, eval_time: 8m}
+      - alertname: LandfallPodsLandingOnOldNodes
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: info, pool: web}
+            exp_annotations:
+              summary: Evicted pods land on old nodes and will move again.
+              description: In pool web, 25% of the replacement pods land on old nodes.
+
+  - name: Marks may stay while a pool rolls or is paused
+    interval: 1m
+    input_series:
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="web", mark="fence"}
+        values: 3x40
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="web", mark="soft_taint"}
+        values: 0x40
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="web"}
+        values: 1x19 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="paused", mark="soft_taint"}
+        values: 3x40
+      - series: landfall_waiting{namespace="default", job="landfall", pool="paused", reason="Paused"}
+        values: 1x40
+    alert_rule_test:
+      - {alertname: LandfallMarksLeftAtRest, eval_time: 34m}
+      - alertname: LandfallMarksLeftAtRest
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: web, mark: fence}
+            exp_annotations:
+              summary: Nodes keep a mark of landfall's with no rollout under way.
+              description: In pool web, 3 nodes still have the mark fence.
+
+  - name: Neither a standby nor another release's leader counts as a leader
+    interval: 1m
+    input_series:
+      - series: landfall_leader{namespace="default", job="landfall", pod="a"}
+        values: 1x9 stale
+      - series: landfall_leader{namespace="default", job="landfall", pod="b"}
+        values: 0x19 1x10
+      - series: landfall_leader{namespace="other", job="landfall", pod="c"}
+        values: 1x30
+    alert_rule_test:
+      - {alertname: LandfallNoLeader, eval_time: 14m}
+      - alertname: LandfallNoLeader
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: critical}
+            exp_annotations:
+              summary: No replica of landfall leads.
+              description: Pools are neither rolled, scaled nor healed, or Prometheus cannot scrape the leader.
+      - {alertname: LandfallNoLeader, eval_time: 21m}
+
+  - name: Only the leader's readiness matters
+    interval: 1m
+    input_series:
+      - series: landfall_leader{namespace="default", job="landfall", pod="a"}
+        values: 1x20
+      - series: landfall_ready{namespace="default", job="landfall", pod="a"}
+        values: 1x9 0x10
+      - series: landfall_leader{namespace="default", job="landfall", pod="b"}
+        values: 0x20
+      - series: landfall_ready{namespace="default", job="landfall", pod="b"}
+        values: 0x20
+    alert_rule_test:
+      - {alertname: LandfallLeaderNotReady, eval_time: 14m}
+      - alertname: LandfallLeaderNotReady
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: critical}
+            exp_annotations:
+              summary: The leader cannot watch what it needs.
+              description: Rollouts wait, and the other alerts may be silent. The leader's log has the cause.
