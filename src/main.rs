@@ -1,15 +1,4 @@
-use std::process::ExitCode;
-
-use clap::Parser;
-use landfall::cli::Command;
-
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    match Command::parse().run().await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("landfall: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+async fn main() -> std::process::ExitCode {
+    landfall::cli::main().await
 }

@@ -18,8 +18,10 @@ pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
 pub const ROLLBACK_TO: &str = "landfall.dev/rollback-to";
 pub const ROLLOUT: &str = "landfall.dev/rollout";
+/// In a template, where any change starts a rollout.
+pub const RESTARTED_AT: &str = "landfall.dev/restarted-at";
 const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 // The cluster autoscaler's side of the protocol.
 pub const TRIGGER_DELETION: &str = "node.machine.sapcloud.io/trigger-deletion-by-mcm";

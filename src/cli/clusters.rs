@@ -1,18 +1,21 @@
 //! The clusters that a command talks to, and what to tell a user when a request fails.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Config};
+use serde_json::{Value, json};
 
 use super::kubeconfig;
 use crate::api::duration;
 use crate::cluster::{Cluster, Error, Rate};
 use crate::model::Kind;
+use crate::plan::first_few;
 
 /// The lease that the leading controller holds. Gardener's role allows no other name.
 pub const LEASE: &str = "machine-controller-manager";
@@ -41,6 +44,15 @@ pub struct ClusterFlags {
     request_timeout: Duration,
 }
 
+#[derive(Debug, Args)]
+pub struct PoolFlags {
+    /// The MachineDeployment
+    #[arg(value_parser = name)]
+    pub pool: String,
+    #[command(flatten)]
+    pub clusters: ClusterFlags,
+}
+
 /// A name goes into the path of a request, where `/` or `?` would change its meaning.
 pub fn name(text: &str) -> anyhow::Result<String> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '.';
@@ -59,10 +71,14 @@ pub struct Clusters {
     pub namespace: String,
     pub patience: Duration,
     /// The control cluster's.
-    address: String,
+    pub address: String,
 }
 
 impl ClusterFlags {
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     /// It sends no request.
     pub async fn connect(&self) -> anyhow::Result<Clusters> {
         let source = self.kubeconfig.as_deref().unwrap_or_default();
@@ -117,6 +133,56 @@ impl Clusters {
     pub async fn serves(&self, kind: Kind) -> anyhow::Result<bool> {
         Ok(self.call(self.api(kind).list_metadata(&ListParams::default().limit(1))).await?.is_some())
     }
+
+    /// Whole objects, where the caches hold trimmed ones.
+    pub async fn list(&self, kind: Kind) -> anyhow::Result<Vec<Value>> {
+        let list = self.call(self.api(kind).list(&ListParams::default())).await?;
+        Ok(list.ok_or_else(|| not_installed(&kind.resource()))?.iter().map(|it| json!(it)).collect())
+    }
+
+    /// Those that have a pool.
+    pub async fn namespaces(&self) -> anyhow::Result<BTreeSet<String>> {
+        let resource = Kind::Deployment.resource();
+        let api = Api::<DynamicObject>::all_with(self.control.client.clone(), &resource);
+        let pools = self.call(api.list_metadata(&ListParams::default())).await?;
+        Ok(pools
+            .ok_or_else(|| not_installed(&resource))?
+            .into_iter()
+            .flat_map(|it| it.metadata.namespace)
+            .collect())
+    }
+
+    pub async fn find_pool(&self, name: &str) -> anyhow::Result<Option<Value>> {
+        Ok(self.call(self.api(Kind::Deployment).get(name)).await?.map(|pool| json!(pool)))
+    }
+
+    pub async fn pool(&self, name: &str) -> anyhow::Result<Value> {
+        if let Some(pool) = self.find_pool(name).await? {
+            return Ok(pool);
+        }
+        let pools = self.list(Kind::Deployment).await?;
+        let names: Vec<_> =
+            pools.iter().flat_map(|it| it["metadata"]["name"].as_str()).map(String::from).collect();
+        let advice = match names.is_empty() {
+            true => "choose another with -n, or see `status -A`".into(),
+            false => format!("it has {}", first_few(&names, 10)),
+        };
+        Err(anyhow!("namespace {} has no pool {name}; {advice}", self.namespace))
+    }
+
+    pub async fn patch_pool(&self, name: &str, patch: Value) -> anyhow::Result<()> {
+        let params = PatchParams { field_manager: Some("landfall-cli".into()), ..PatchParams::default() };
+        let patched =
+            self.call(self.api(Kind::Deployment).patch(name, &params, &Patch::Merge(patch))).await?;
+        patched.map(drop).with_context(|| format!("pool {name} has just been deleted"))
+    }
+}
+
+fn not_installed(resource: &ApiResource) -> anyhow::Error {
+    anyhow!(
+        "the cluster has no {} kind; check --context, or run `landfall crds | kubectl apply -f -`",
+        resource.kind
+    )
 }
 
 /// Adds what to do to an API server's message. Watches and writes pass on only its text.

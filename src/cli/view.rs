@@ -2,28 +2,39 @@
 
 use std::cell::RefCell;
 
+use anyhow::Context;
 use futures::future::join_all;
 use futures::stream::{BoxStream, SelectAll, StreamExt};
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::clusters::{Clusters, advise};
 use crate::controller;
 use crate::model::{Caches, Freshness, Kind, Update};
+use crate::plan::{self, Options, PoolPlan, Refusals, Snapshot, Traffic};
 
 pub struct View {
     pub clusters: Clusters,
     pub caches: Caches,
+    /// Why the target cluster is known only in part.
+    pub note: Option<String>,
+    options: Options,
+    /// Both stay empty: only the controller knows what it has just tried.
+    traffic: Traffic,
+    refusals: Refusals,
     /// Each has delivered its list, and sends no further request until it is polled.
     watches: SelectAll<BoxStream<'static, Update>>,
 }
 
 impl View {
     pub fn new(clusters: &Clusters) -> Self {
-        Self { clusters: clusters.clone(), caches: Caches::default(), watches: SelectAll::new() }
+        let (caches, note, traffic, refusals, watches) = Default::default();
+        let options = Options { has_target: false, ..Options::default() };
+        Self { clusters: clusters.clone(), caches, note, options, traffic, refusals, watches }
     }
 
     /// Lists the kinds side by side. Returns those that could not be listed, each with the cause.
-    pub async fn try_load(&mut self, kinds: &[Kind]) -> Vec<(Kind, String)> {
+    async fn try_load(&mut self, kinds: &[Kind]) -> Vec<(Kind, String)> {
         let Clusters { control, target, namespace, patience, .. } = &self.clusters;
         let caches = RefCell::new(&mut self.caches);
         let list = async |&kind: &Kind| {
@@ -53,6 +64,82 @@ impl View {
 
     pub async fn load(&mut self, kinds: &[Kind]) -> anyhow::Result<()> {
         self.try_load(kinds).await.first().map_or(Ok(()), |failure| Err(unlisted(failure)))
+    }
+
+    /// The machine kinds, and as much of `target` as can be had.
+    pub async fn load_all(&mut self, target: &[Kind]) -> anyhow::Result<()> {
+        let target = if self.clusters.target.is_some() { target } else { &[] };
+        let failures = self.try_load(&[&Kind::CONTROL, target].concat()).await;
+        if let Some(failure) = failures.iter().find(|(kind, _)| Kind::CONTROL.contains(kind)) {
+            return Err(unlisted(failure));
+        }
+        self.do_without(&failures);
+        self.options.has_target = self.caches.nodes.is_live();
+        self.check_target();
+        Ok(())
+    }
+
+    pub async fn load_target(&mut self, kinds: &[Kind]) {
+        let failures = self.try_load(kinds).await;
+        self.do_without(&failures);
+    }
+
+    fn do_without(&mut self, failures: &[(Kind, String)]) {
+        let Some((_, cause)) = failures.first() else { return };
+        let kinds: Vec<_> = failures.iter().map(|(kind, _)| kind.resource().plural).collect();
+        self.note =
+            Some(format!("Blockers may be missing, since {} cannot be listed: {cause}.", kinds.join(", ")));
+    }
+
+    /// In the wrong cluster every machine would seem to have lost its node, and no pod to be in the way.
+    fn check_target(&mut self) {
+        let Caches { machines, nodes, .. } = &self.caches;
+        let running = machines.iter().filter(|machine| machine.is_available());
+        let found: Vec<_> =
+            running.filter_map(|machine| Some(nodes.get(machine.node_name()?).is_some())).collect();
+        if nodes.is_live() && !found.is_empty() && !found.contains(&true) {
+            self.note = Some(
+                "The machines' nodes are not in this cluster. Name theirs with --target-kubeconfig or \
+                 --target-context."
+                    .into(),
+            );
+            self.options.has_target = false;
+            [Kind::Node, Kind::Pod, Kind::Budget].into_iter().for_each(|kind| self.caches.forget(kind));
+        }
+    }
+
+    /// Keeps the caches current for as long as it is polled.
+    pub async fn follow(&mut self) {
+        while let Some(update) = self.watches.next().await {
+            // Nodes of the wrong cluster stay forgotten.
+            if self.options.has_target || !matches!(update, Update::Node(_)) {
+                self.caches.apply(update, |_, _| {});
+            }
+        }
+    }
+
+    /// Why the machine objects may no longer be as the caches show them.
+    pub fn outage(&self) -> Option<String> {
+        Kind::CONTROL.into_iter().find_map(|kind| match self.caches.freshness(kind) {
+            Freshness::Broken(cause) => {
+                Some(format!("Lost the watch on {}, and retrying: {cause}.", kind.resource().plural))
+            }
+            Freshness::Loading | Freshness::Live => None,
+        })
+    }
+
+    /// Of the deployment with this name, or of all.
+    pub fn plans(&self, name: Option<&str>) -> Vec<PoolPlan<'_>> {
+        let Self { caches, options, traffic, refusals, .. } = self;
+        let mut plans = plan::plan(&Snapshot { caches, options, traffic, refusals }, Timestamp::now());
+        plans.retain(|plan| {
+            plan.pool.deployment.is_some_and(|it| name.is_none_or(|name| it.meta.name == name))
+        });
+        plans
+    }
+
+    pub fn plan_of(&self, name: &str) -> anyhow::Result<PoolPlan<'_>> {
+        self.plans(Some(name)).pop().with_context(|| format!("pool {name} has just been deleted"))
     }
 }
 

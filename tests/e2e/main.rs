@@ -5,6 +5,7 @@ mod stage;
 
 mod bad_input;
 mod chart;
+mod cli;
 mod crds;
 mod drain;
 mod election;

@@ -1,0 +1,72 @@
+//! Showing the planner a pool that the cluster does not have.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::view::View;
+use crate::cluster::{Verb, Write};
+use crate::controller::encode;
+use crate::model::{Caches, Change, Kind, Update};
+
+/// Enough to take a rollback request, adopt sets, find a free name, and create the set.
+const PASSES: usize = 5;
+
+/// Adds an object to the caches, as a watch would.
+pub fn put(caches: &mut Caches, kind: Kind, object: &Value) -> anyhow::Result<()> {
+    fn change<T: DeserializeOwned>(object: &Value) -> anyhow::Result<Change<T>> {
+        Ok(Change::Put(serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{error}"))?))
+    }
+    let update = match kind {
+        Kind::Deployment => change(object).map(Update::Deployment),
+        Kind::Set => change(object).map(Update::Set),
+        Kind::Class => change(object).map(Update::Class),
+        other => bail!("a {other:?} cannot be rehearsed"),
+    };
+    let update =
+        update.with_context(|| format!("{} {}", kind.resource().kind, object["metadata"]["name"]))?;
+    caches.apply(update, |_, _| {});
+    Ok(())
+}
+
+/// What the API server gives to a new object.
+pub fn admit(object: &mut Value, name: &str, namespace: &str) {
+    let metadata =
+        json!({"name": name, "namespace": namespace, "uid": name, "creationTimestamp": Timestamp::now()});
+    json_patch::merge(object, &json!({"metadata": metadata}));
+}
+
+/// Plays the controller's first passes over `pool` in the caches alone. Only its writes to the deployment
+/// and the `sets` are played, so the rollout ends up open, with no machine touched.
+pub fn open_rollout(view: &mut View, name: &str, pool: Value, sets: Vec<Value>) -> anyhow::Result<()> {
+    let key =
+        |kind, object: &Value| (kind, object["metadata"]["name"].as_str().unwrap_or_default().to_owned());
+    put(&mut view.caches, Kind::Deployment, &pool)?;
+    let mut objects: BTreeMap<_, _> = sets.into_iter().map(|set| (key(Kind::Set, &set), set)).collect();
+    objects.insert((Kind::Deployment, name.into()), pool);
+
+    for _ in 0..PASSES {
+        let steps = view.plan_of(name)?.steps;
+        let writes = steps.iter().map(|step| encode(&step.action, &view.caches, Timestamp::now()));
+        let writes: Vec<_> =
+            writes.filter(|write| matches!(write.kind, Kind::Deployment | Kind::Set)).collect();
+        drop(steps);
+        if writes.is_empty() {
+            break;
+        }
+        for Write { verb, kind, name, mut body, .. } in writes {
+            if verb == Verb::Create {
+                let key = key(kind, &body);
+                admit(&mut body, &key.1, &view.clusters.namespace);
+                put(&mut view.caches, kind, objects.entry(key).or_insert(body))?;
+            } else if let Some(object) = objects.get_mut(&(kind, name)).filter(|_| verb != Verb::Delete) {
+                json_patch::merge(object, &body);
+                put(&mut view.caches, kind, object)?;
+            }
+        }
+    }
+    Ok(())
+}
