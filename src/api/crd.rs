@@ -6,9 +6,9 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::{Machine, MachineClass, MachineDeployment, MachineSet};
+use super::{Machine, MachineClass, MachineDeployment, MachineSet, RolloutPolicy};
 
-pub fn all() -> [Value; 4] {
+pub fn all() -> [Value; 5] {
     let count = |name, path| json!({"name": name, "type": "integer", "jsonPath": path});
     let text = |name, path, priority| json!({"name": name, "type": "string", "jsonPath": path, "priority": priority});
     let age = || json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
@@ -54,6 +54,7 @@ pub fn all() -> [Value; 4] {
                 text("ProviderID", ".spec.providerID", 1),
             ],
         ),
+        definition::<RolloutPolicy>("rop", &json!({}), &[text("Selector", ".spec.selector", 0), age()]),
     ]
 }
 
@@ -116,12 +117,23 @@ fn make_structural(schema: &mut Schema) {
             schema.remove("description");
         }
     }
+    if schema.get("additionalProperties") == Some(&false.into()) {
+        schema.remove("additionalProperties");
+    }
+    if schema.get("format").is_some_and(|format| format == "uint32") {
+        schema.insert("format".into(), "int32".into());
+    }
     schema.remove("default");
     schema.remove("title");
 }
 
 pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// schemars would make a `oneOf` of variants with comments, which Kubernetes does not take.
+pub(super) fn one_of<T: clap::ValueEnum + serde::Serialize>(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": T::value_variants()})
 }
 
 pub(super) fn keep_unknown_fields(schema: &mut Schema) {

@@ -20,8 +20,18 @@ pub const ROLLBACK_TO: &str = "landfall.dev/rollback-to";
 pub const ROLLOUT: &str = "landfall.dev/rollout";
 /// In a template, where any change starts a rollout.
 pub const RESTARTED_AT: &str = "landfall.dev/restarted-at";
+pub const POLICY: &str = "landfall.dev/policy";
+pub const RESUME: &str = "landfall.dev/resume";
+pub const ROLLED_BACK: &str = "landfall.dev/rolled-back";
 const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// On a machine: its pool's settings for the built-in providers' drain.
+pub const DRAIN_RULES: &str = "landfall.dev/drain-rules";
+
+// Labels of a pod that has been released from its ReplicaSet.
+pub const RELEASED_HASH: &str = "landfall.dev/released-hash";
+pub const RELEASED_AT: &str = "landfall.dev/released-at";
 
 // The cluster autoscaler's side of the protocol.
 pub const TRIGGER_DELETION: &str = "node.machine.sapcloud.io/trigger-deletion-by-mcm";
@@ -50,6 +60,7 @@ pub const APPLIED_TEMPLATE: &str = "landfall.dev/applied-node-template";
 pub const CRITICAL_COMPONENTS_NOT_READY: &str = "node.gardener.cloud/critical-components-not-ready";
 
 // Kubernetes's own.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// The taints that follow a node's conditions and its cordon.

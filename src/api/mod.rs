@@ -1,11 +1,14 @@
-//! Gardener's `machine.sapcloud.io/v1alpha1` kinds, and the keys that landfall reads and writes.
+//! Gardener's `machine.sapcloud.io/v1alpha1` kinds, landfall's policy, and the keys that landfall reads and writes.
 
 /// Makes `$kind`, a struct with a `metadata` field, usable with `kube::Api`.
 macro_rules! resource {
     ($kind:ident, $plural:literal) => {
+        $crate::api::resource!($kind, $plural, "machine.sapcloud.io");
+    };
+    ($kind:ident, $plural:literal, $group:literal) => {
         impl k8s_openapi::Resource for $kind {
-            const API_VERSION: &'static str = $crate::api::API_VERSION;
-            const GROUP: &'static str = "machine.sapcloud.io";
+            const API_VERSION: &'static str = concat!($group, "/v1alpha1");
+            const GROUP: &'static str = $group;
             const KIND: &'static str = stringify!($kind);
             const VERSION: &'static str = "v1alpha1";
             const URL_PATH_SEGMENT: &'static str = $plural;
@@ -34,16 +37,20 @@ mod deployment;
 mod duration;
 pub mod keys;
 mod machine;
+mod policy;
 mod set;
 mod template;
+mod values;
 
 pub use class::*;
 pub use condition::*;
 pub use deployment::*;
 pub use duration::duration;
 pub use machine::*;
+pub use policy::*;
 pub use set::*;
 pub use template::*;
+pub use values::*;
 
 pub const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 

@@ -10,5 +10,5 @@ mod write;
 pub use connection::{Cluster, Error, Rate};
 pub use lease::{Lease, LeaseTiming, Standing};
 pub use requests::Requests;
-pub use watch::watch;
+pub use watch::{watch, watch_if_served};
 pub use write::{Answer, Verb, Write};

@@ -14,6 +14,7 @@ use crate::model::Change;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
+const INSTALL_PROBE: Duration = Duration::from_secs(10);
 /// kube gives a list no deadline.
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -23,8 +24,25 @@ pub fn watch<K>(api: Api<K>) -> BoxStream<'static, Change<K>>
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    let watch = Watch { api, events: None, listed: None, retry: Duration::ZERO };
-    stream::unfold(watch, async |mut watch| Some((watch.next().await, watch))).boxed()
+    Watch::new(api, Presence::Required).into_stream()
+}
+
+/// For a kind that need not be installed, or readable. It then lists as empty.
+pub fn watch_if_served<K>(api: Api<K>) -> BoxStream<'static, Change<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    Watch::new(api, Presence::Untried).into_stream()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Required,
+    Untried,
+    /// Losing the permission now is a failure: what was read before still exists.
+    Served,
+    NotInstalled,
+    Forbidden,
 }
 
 struct Watch<K> {
@@ -32,13 +50,32 @@ struct Watch<K> {
     events: Option<BoxStream<'static, watcher::Result<Event<K>>>>,
     listed: Option<Instant>,
     retry: Duration,
+    presence: Presence,
 }
 
 impl<K> Watch<K>
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    fn new(api: Api<K>, presence: Presence) -> Self {
+        Self { api, events: None, listed: None, retry: Duration::ZERO, presence }
+    }
+
+    fn into_stream(self) -> BoxStream<'static, Change<K>> {
+        stream::unfold(self, async |mut watch| Some((watch.next().await, watch))).boxed()
+    }
+
     async fn next(&mut self) -> Change<K> {
+        if self.presence == Presence::Forbidden {
+            return std::future::pending().await;
+        }
+        while self.presence == Presence::NotInstalled {
+            sleep(INSTALL_PROBE).await;
+            // By a watch, so that an idle controller still sends nothing else.
+            if let Ok(Ok(_)) = timeout(PAGE_DEADLINE, self.api.watch(&Default::default(), "0")).await {
+                self.presence = Presence::Untried;
+            }
+        }
         if self.events.is_none() {
             sleep(self.retry).await;
         }
@@ -53,6 +90,9 @@ where
             Some(Ok(Event::Delete(object))) => Change::Removed(object),
             Some(Ok(Event::InitDone)) => {
                 self.listed = Some(Instant::now());
+                if self.presence == Presence::Untried {
+                    self.presence = Presence::Served;
+                }
                 Change::Listed
             }
             // An expired version is routine, and says nothing of the server's health.
@@ -60,8 +100,23 @@ where
                 self.restart();
                 Change::Listing
             }
+            Some(Err(watcher::Error::InitialListFailed(kube::Error::Api(status))))
+                if let Some(absence) = self.absence(status.code) =>
+            {
+                tracing::info!(kind = %K::plural(&()), cause = status.message, "going on without this kind");
+                (self.presence, self.events) = (absence, None);
+                Change::Listed
+            }
             Some(Err(error)) => self.fail(cause(error)),
             None => self.fail("no answer from the API server".into()),
+        }
+    }
+
+    fn absence(&self, code: u16) -> Option<Presence> {
+        match (self.presence, code) {
+            (Presence::Untried | Presence::Served, 404) => Some(Presence::NotInstalled),
+            (Presence::Untried, 403) => Some(Presence::Forbidden),
+            _ => None,
         }
     }
 

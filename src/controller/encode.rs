@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::api::{API_VERSION, Template, keys};
 use crate::cluster::{Verb, Write};
-use crate::model::{Caches, Kind, Marks, Meta, Node, Set};
+use crate::model::{Caches, Kind, Marks, Meta, Node, Pod, Set};
 use crate::plan::{Action, Edit, NewSet, Target};
 
 pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
@@ -69,20 +69,46 @@ pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
             body: mark(node, marks),
             owner: None,
         },
-        Action::Evict(pod) => Write {
-            verb: Verb::Evict,
-            kind: Kind::Pod,
-            namespace: Some(pod.namespace().into()),
-            name: pod.name().into(),
-            body: json!({
+        Action::Evict(pod) => on_pod(
+            Verb::Evict,
+            pod,
+            json!({
                 "apiVersion": "policy/v1",
                 "kind": "Eviction",
                 "metadata": {"name": pod.name()},
                 "deleteOptions": {"preconditions": {"uid": pod.uid}},
             }),
-            owner: None,
-        },
+        ),
+        Action::Release(pod) => on_pod(Verb::JsonPatch, pod, release(pod, now)),
+        Action::TakeBack(pod) => {
+            let hash = pod.shape.labels.get(keys::RELEASED_HASH);
+            let labels = json!({keys::POD_TEMPLATE_HASH: hash, keys::RELEASED_HASH: null});
+            on_pod(Verb::MergePatch, pod, json!({"metadata": {"uid": pod.uid, "labels": labels}}))
+        }
     }
+}
+
+fn on_pod(verb: Verb, pod: &Pod, body: Value) -> Write {
+    Write {
+        verb,
+        kind: Kind::Pod,
+        namespace: Some(pod.namespace().into()),
+        name: pod.name().into(),
+        body,
+        owner: None,
+    }
+}
+
+/// The ReplicaSet stays an owner, so the pod is collected with it whatever becomes of landfall.
+fn release(pod: &Pod, now: jiff::Timestamp) -> Value {
+    let label = |key: &str| format!("/metadata/labels/{}", key.replace('/', "~1"));
+    json!([
+        {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+        {"op": "test", "path": "/metadata/ownerReferences/0/controller", "value": true},
+        {"op": "replace", "path": "/metadata/ownerReferences/0/controller", "value": false},
+        {"op": "move", "from": label(keys::POD_TEMPLATE_HASH), "path": label(keys::RELEASED_HASH)},
+        {"op": "add", "path": label(keys::RELEASED_AT), "value": now.as_second().to_string()},
+    ])
 }
 
 fn reference(owner: Target) -> OwnerReference {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 
 use super::encode::encode;
@@ -17,8 +17,6 @@ use crate::telemetry::recorder::Recorder;
 
 /// The most writes that one lane sends from one plan. It bounds how old a decision is when it takes effect.
 const BATCH: usize = 100;
-/// How often a pool that waits on the clock is looked at.
-const TICK: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Engine {
     options: Options,
@@ -112,22 +110,26 @@ impl Engine {
     pub fn pass(&mut self, now: Timestamp) -> Pass {
         let mut pass = Pass { start: self.ledger.settle(&self.caches, now), ..Pass::default() };
         pass.start.iter().for_each(|kind| self.caches.distrust(*kind));
-        let needs_workloads = match self.caches.control_is_live() {
+        let needed = match self.caches.control_is_live() {
             true => self.act(&mut pass, now),
-            false => self.watched.contains(&Kind::Pod),
+            false => self.watched.clone(),
         };
-        self.choose_watches(needs_workloads, &mut pass);
+        self.choose_watches(needed, &mut pass);
         pass.notices = self.recorder.due(now);
         pass.wake_at =
             [pass.wake_at, self.ledger.next_deadline(), self.recorder.next_due()].into_iter().flatten().min();
         pass
     }
 
-    /// Returns whether any pool needs pods and budgets.
-    fn act(&mut self, pass: &mut Pass, now: Timestamp) -> bool {
+    /// Returns the kinds that are watched only while a pool needs them.
+    fn act(&mut self, pass: &mut Pass, now: Timestamp) -> BTreeSet<Kind> {
         let plans = plan::plan(&self.snapshot(), now);
-        let needs_workloads = plans.iter().any(|plan| plan.needs_workloads);
-        pass.wake_at = plans.iter().any(|plan| plan.is_timed).then(|| now + TICK);
+        let mut needed = BTreeSet::new();
+        for plan in plans.iter().filter(|plan| plan.needs_workloads) {
+            needed.extend([Kind::Pod, Kind::Budget]);
+            needed.extend((plan.pool.policy.rules.steering == Steering::Fence).then_some(Kind::DaemonSet));
+        }
+        pass.wake_at = plans.iter().filter_map(|plan| plan.wake_at).min();
         let routes = plans.iter().map(|plan| self.traffic.route(plan)).collect();
         let follows_workloads = plans.iter().any(|plan| plan.follows_workloads);
         let pools: HashSet<_> = plans.iter().map(|plan| plan.pool.uid().to_owned()).collect();
@@ -147,24 +149,21 @@ impl Engine {
 
         self.follows_workloads = follows_workloads;
         self.recorder.keep_only(&pools);
-        self.traffic.follow(routes, now);
+        self.traffic.follow(routes, self.caches.pods.is_live(), now);
         evicted.into_iter().for_each(|(pool, pod)| self.traffic.note_asked(&pool, pod, now));
         for (entry, news, write) in outgoing {
             let ticket = self.ledger.open(entry);
             self.news.insert(ticket, news);
             pass.writes.push((ticket, write));
         }
-        needs_workloads
+        needed
     }
 
-    fn choose_watches(&mut self, needs_workloads: bool, pass: &mut Pass) {
+    fn choose_watches(&mut self, needed: BTreeSet<Kind>, pass: &mut Pass) {
         let mut wanted = BTreeSet::from(Kind::CONTROL);
         if self.options.has_target {
             wanted.insert(Kind::Node);
-            if needs_workloads {
-                wanted.extend([Kind::Pod, Kind::Budget]);
-                wanted.extend((self.options.steering == Steering::Fence).then_some(Kind::DaemonSet));
-            }
+            wanted.extend(needed);
         }
         pass.start = &(&pass.start & &wanted) | &(&wanted - &self.watched);
         pass.stop = &self.watched - &wanted;

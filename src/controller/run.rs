@@ -9,7 +9,9 @@ use kube::Api;
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::{self, Answer, Cluster, Verb, Write};
-use crate::model::{Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Seen, Set, Update};
+use crate::model::{
+    Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Policy, Seen, Set, Update,
+};
 use crate::telemetry::{Vitals, events};
 
 /// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds
@@ -91,6 +93,10 @@ pub fn watch(kind: Kind, cluster: &Cluster, namespace: &str) -> BoxStream<'stati
         Kind::Set => watch!(Set, namespaced, namespace),
         Kind::Machine => watch!(Machine, namespaced, namespace),
         Kind::Class => watch!(Class, namespaced, namespace),
+        Kind::Policy => {
+            let api = Api::<Seen<Policy>>::namespaced(cluster.client.clone(), namespace);
+            cluster::watch_if_served(api).map(Update::from).boxed()
+        }
         Kind::Node => watch!(Node, all),
         Kind::Pod => watch!(Pod, all),
         Kind::Budget => watch!(Budget, all),

@@ -7,7 +7,8 @@ use kube::Resource;
 use kube::core::ApiResource;
 
 use super::{
-    Budget, Change, Class, DaemonSet, Deployment, Freshness, Machine, Node, Pod, Seen, Set, Shape, Store,
+    Budget, Change, Class, DaemonSet, Deployment, Freshness, Machine, Node, Pod, Policy, Seen, Set, Shape,
+    Store,
 };
 
 /// Declares each cached kind once: its name, its trimmed type and its field in [`Caches`].
@@ -17,6 +18,7 @@ macro_rules! kinds {
         pub enum Kind { $($kind),* }
 
         #[derive(Clone, Debug)]
+        #[allow(clippy::large_enum_variant, reason = "it goes straight into a cache")]
         pub enum Update { $($kind(Change<Seen<$kind>>)),* }
 
         $(impl From<Change<Seen<$kind>>> for Update {
@@ -88,6 +90,7 @@ kinds! {
     Set => sets,
     Machine => machines,
     Class => classes,
+    Policy => policies,
     Node => nodes,
     Pod => pods,
     Budget => budgets,
@@ -96,7 +99,7 @@ kinds! {
 
 impl Kind {
     /// The kinds that live in the control cluster.
-    pub const CONTROL: [Self; 4] = [Self::Deployment, Self::Set, Self::Machine, Self::Class];
+    pub const CONTROL: [Self; 5] = [Self::Deployment, Self::Set, Self::Machine, Self::Class, Self::Policy];
 }
 
 impl Caches {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Meta, Object, Readable, Record};
+use super::{Fields, Meta, Object, Readable, Record, policy};
 use crate::api::{self, CurrentStatus, LastOperation, Phase, Settings, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,7 @@ pub struct Deployment {
     /// The error names the field that does not decode.
     pub spec: Result<api::MachineDeploymentSpec, String>,
     pub status: api::MachineDeploymentStatus,
+    pub policy: Option<Fields>,
 }
 
 impl Object for Deployment {
@@ -22,7 +23,8 @@ impl Object for Deployment {
     type Status = Readable<api::MachineDeploymentStatus>;
 
     fn new(meta: Meta, spec: Self::Spec, status: Self::Status) -> Self {
-        Self { meta, spec: spec.0, status: status.0.unwrap_or_default() }
+        let policy = meta.annotation(keys::POLICY).map(policy::from_annotation);
+        Self { meta, spec: spec.0, status: status.0.unwrap_or_default(), policy }
     }
 
     fn key(&self) -> &str {
@@ -60,6 +62,12 @@ impl Object for Set {
 impl Set {
     pub fn template(&self) -> Option<&api::Template> {
         self.spec.as_ref().ok()?.template.as_ref()
+    }
+
+    /// The number that it had when it was made, which says how old its template is.
+    pub fn first_revision(&self) -> u64 {
+        let history = self.meta.annotation(keys::REVISION_HISTORY);
+        history.and_then(|it| it.split(',').next()?.parse().ok()).unwrap_or(self.revision)
     }
 
     pub fn class_name(&self) -> &str {

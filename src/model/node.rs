@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::seen::WireCondition;
 use super::{Meta, Object, Resources};
-use crate::api::{Labels, keys};
+use crate::api::{Labels, Truth, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -13,6 +13,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub readiness: Readiness,
+    /// The conditions that are not False, each with whether it is True.
+    raised: Vec<(String, bool)>,
     pub allocatable: Resources,
     /// The marks of landfall's that it carries.
     pub marks: Marks,
@@ -78,6 +80,10 @@ impl Object for Node {
             taints: spec.taints,
             cordoned: spec.unschedulable,
             allocatable: status.allocatable,
+            raised: (status.conditions.into_iter())
+                .filter(|condition| condition.status != "False")
+                .map(|condition| (condition.kind, condition.status == "True"))
+                .collect(),
         }
     }
 
@@ -89,6 +95,12 @@ impl Object for Node {
 impl Node {
     pub fn is_ready(&self) -> bool {
         self.readiness == Readiness::Ready
+    }
+
+    /// `None` if it is Unknown.
+    pub fn condition(&self, kind: &str) -> Option<Truth> {
+        let raised = self.raised.iter().find(|(each, _)| each == kind);
+        raised.map_or(Some(Truth::False), |(_, is_true)| is_true.then_some(Truth::True))
     }
 
     pub fn takes_pods(&self) -> bool {

@@ -64,6 +64,8 @@ pub struct Owner {
 pub enum OwnerKind {
     /// A ReplicaSet or a StatefulSet, which replaces a pod that goes.
     Replicated,
+    /// The ReplicaSet that landfall has released it from.
+    Former,
     DaemonSet,
     Other,
 }
@@ -104,6 +106,16 @@ impl Pod {
         self.stage != Stage::Finished && !self.shape.mirror && self.owner_of(OwnerKind::DaemonSet).is_none()
     }
 
+    /// The UID of the ReplicaSet that it is released from.
+    pub fn released(&self) -> Option<&str> {
+        self.owner_of(OwnerKind::Former)
+    }
+
+    /// It keeps this after it has been taken back.
+    pub fn released_at(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.shape.labels.get(keys::RELEASED_AT)?.parse().ok()?).ok()
+    }
+
     /// The UID of its controller, if that is of this kind.
     pub fn owner_of(&self, kind: OwnerKind) -> Option<&str> {
         self.shape.owner.as_ref().filter(|owner| owner.kind == kind).map(|owner| owner.uid.as_str())
@@ -134,6 +146,8 @@ impl Object for Pod {
             },
             uid: owner.uid.clone(),
         });
+        let former = meta.owner_references.first().filter(|_| meta.labels.contains_key(keys::RELEASED_HASH));
+        let owner = owner.or(former.map(|owner| Owner { kind: OwnerKind::Former, uid: owner.uid.clone() }));
         let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds);
         let claims = spec.claims(&meta.name);
         Self {

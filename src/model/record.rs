@@ -1,6 +1,7 @@
 //! What a rollout remembers across restarts. It is stored as JSON in an annotation on the current set,
 //! so fields may be added but never renamed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
@@ -21,6 +22,40 @@ pub struct Record {
     pub fence_down_until: Option<usize>,
     /// The event on the scheduler's sampling has been sent.
     pub warned_of_sampling: bool,
+    pub soaking_since: Option<Timestamp>,
+    pub has_soaked: bool,
+    /// Since when a gate has been closed.
+    pub doubted_since: Option<Timestamp>,
+    pub halt: Option<Halt>,
+    /// The gates that a person has overruled.
+    pub waived: BTreeSet<Cause>,
+    /// The new machines that have failed, and how many of them no longer count.
+    pub failed: BTreeSet<String>,
+    pub forgiven: usize,
+    pub last_failure: Option<Timestamp>,
+    /// For each old set of which every machine is broken.
+    pub broken_since: BTreeMap<String, Timestamp>,
+    /// The old sets that have been replaced by force.
+    pub forced: BTreeSet<String>,
+    /// A pod may have been released from its ReplicaSet.
+    pub has_released: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Halt {
+    pub cause: Cause,
+    pub since: Timestamp,
+    /// The pods, nodes or machines at fault.
+    pub detail: String,
+    /// How many new machines were available.
+    pub serving: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cause {
+    Workloads,
+    NodeConditions,
+    Machines,
 }
 
 /// What a rollout did to pods.
@@ -35,7 +70,10 @@ pub struct Counts {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        let (mut fields, blank) = (serde_json::json!(self), serde_json::json!(Self::default()));
+        // Most rollouts use few of the fields.
+        fields.as_object_mut().ok_or(fmt::Error)?.retain(|field, value| blank[field] != *value);
+        write!(f, "{fields}")
     }
 }
 

@@ -26,6 +26,9 @@ pub enum Action<'a> {
     MarkTerminating(&'a Machine),
     Mark(&'a Node, Marks),
     Evict(&'a Pod),
+    /// From its ReplicaSet, and back.
+    Release(&'a Pod),
+    TakeBack(&'a Pod),
     ReportDeployment(&'a Deployment, Box<MachineDeploymentStatus>),
     ReportSet(&'a Set, Box<MachineSetStatus>),
 }
@@ -103,7 +106,7 @@ impl Action<'_> {
             Self::DeleteMachine(..) => Lane::Deletes,
             Self::Edit(..) => Lane::Edits,
             Self::Mark(..) => Lane::Marks,
-            Self::Evict(_) => Lane::Moves,
+            Self::Evict(_) | Self::Release(_) | Self::TakeBack(_) => Lane::Moves,
             Self::Retune(..) | Self::MarkTerminating(_) => Lane::Upkeep,
             Self::ReportDeployment(..) | Self::ReportSet(..) => Lane::Status,
         }
@@ -119,6 +122,8 @@ impl Action<'_> {
             Self::Retune(machine, ..) => ("update the settings of", Kind::Machine, &machine.meta.name),
             Self::MarkTerminating(machine) => ("write the status of", Kind::Machine, &machine.meta.name),
             Self::Mark(node, _) => ("update the marks on", Kind::Node, &node.name),
+            Self::Release(pod) => ("release", Kind::Pod, &pod.id),
+            Self::TakeBack(pod) => ("take back", Kind::Pod, &pod.id),
             Self::Evict(pod) => ("evict", Kind::Pod, &pod.id),
             Self::ReportDeployment(pool, _) => ("write the status of", Kind::Deployment, &pool.meta.name),
             Self::ReportSet(set, _) => ("write the status of", Kind::Set, &set.meta.name),
@@ -130,6 +135,12 @@ impl Action<'_> {
 impl fmt::Display for Attempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.verb, self.kind.resource().kind, self.key)
+    }
+}
+
+impl<'a> From<Action<'a>> for Step<'a> {
+    fn from(action: Action<'a>) -> Self {
+        Self { action, notes: Vec::new() }
     }
 }
 

@@ -5,10 +5,11 @@
 
 use ahash::HashSet;
 
+use super::gate::Gate;
 use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Wait};
-use super::{autoscaler, rolling, victims};
+use super::{autoscaler, canary, failures, forced, halt, rolling, victims};
 use crate::api::{Phase, keys};
-use crate::model::Deployment;
+use crate::model::{Cause, Deployment};
 
 const MAX_CREATES: usize = 100;
 
@@ -17,26 +18,25 @@ pub fn keep<'a>(
     pool: &Pool<'a>,
     deployment: &'a Deployment,
     goal: &Goal,
+    gate: Gate<'a>,
     draft: &mut Draft<'a>,
 ) {
-    let named = autoscaler::obey(cx, pool, deployment, draft);
-    delete_doomed(pool, draft);
-    let Some(grower) = grower(pool, goal) else {
-        return draft.waits.extend(goal.paused.then_some(Wait::Paused { tainted: 0 }));
-    };
+    let mut named = autoscaler::obey(cx, pool, deployment, draft);
+    delete_doomed(cx, pool, draft);
+    explain_hold(pool, draft);
+    let Some(grower) = grower(pool) else { return };
     trim(&grower.members, goal.replicas, &named, draft);
-    let missing = if goal.paused {
-        hold(pool, goal, &named, draft);
-        goal.replicas.saturating_sub(kept(pool.members(), draft))
+    let missing = if pool.hold.is_some() {
+        hold(pool, goal, &mut named, draft)
     } else {
         if pool.is_rolling() {
-            rolling::retire(cx, pool, goal, grower, &named, draft);
+            rolling::retire(cx, pool, goal, gate, &named, draft);
         }
-        goal.replicas - kept(&grower.members, draft)
+        missing(cx, pool, goal, grower, draft)
     };
     let added = missing.min(headroom(pool, goal, grower));
     create(grower, added, draft);
-    explain_unready(cx, grower, draft);
+    explain_unready(cx, pool, grower, draft);
 
     for group in pool.groups.iter().filter(|group| !group.set.meta.is_deleting()) {
         let grows = std::ptr::eq(group, grower);
@@ -45,10 +45,27 @@ pub fn keep<'a>(
     }
 }
 
-/// The set that gets new machines. A paused pool starts on no revision that it does not run already.
-pub fn grower<'p, 'a>(pool: &'p Pool<'a>, goal: &Goal) -> Option<&'p Group<'a>> {
-    if !goal.paused {
+/// How many machines the current set lacks, and may have now.
+fn missing(cx: &Context, pool: &Pool, goal: &Goal, current: &Group, draft: &mut Draft) -> usize {
+    let lacking = goal.replicas.saturating_sub(kept(pool.members(), draft));
+    let wanted = canary::limit(pool, goal, draft).unwrap_or(goal.replicas);
+    let missing = wanted.saturating_sub(kept(&current.members, draft)).max(lacking);
+    let Some(record) = draft.record.as_ref().filter(|_| missing > 0) else { return missing };
+    if record.halt.is_some() && pool.brake.is_none() {
+        return 0;
+    }
+    let Some(retry_at) = failures::retry_at(cx, record) else { return missing };
+    draft.waits.push(Wait::MachinesFailed { machines: record.failed.iter().cloned().collect(), retry_at });
+    0
+}
+
+/// The set that gets new machines. A pool that is held starts on no revision that it does not run already.
+pub fn grower<'p, 'a>(pool: &'p Pool<'a>) -> Option<&'p Group<'a>> {
+    if pool.hold.is_none() {
         return pool.current();
+    }
+    if pool.is_halted() {
+        return halt::last_good(pool);
     }
     let is_active =
         |group: &Group| group.set.replicas() > 0 || group.members.iter().any(|it| !it.is_leaving());
@@ -62,24 +79,33 @@ fn headroom(pool: &Pool, goal: &Goal, grower: &Group) -> usize {
     match goal.strategy {
         _ if total == grower.members.len() => usize::MAX,
         Strategy::RollingUpdate => goal.ceiling().saturating_sub(total),
-        Strategy::Recreate if goal.paused => goal.ceiling().saturating_sub(total),
+        Strategy::Recreate if pool.hold.is_some() => goal.ceiling().saturating_sub(total),
         Strategy::Recreate => 0,
     }
 }
 
-/// A paused pool keeps its mix of revisions, and shrinks only if it was scaled down.
-fn hold<'a>(pool: &Pool<'a>, goal: &Goal, named: &HashSet<&str>, draft: &mut Draft<'a>) {
+/// A pool that is held keeps its mix of revisions, and shrinks only if it was scaled down. Returns how many
+/// machines it lacks.
+fn hold<'a>(pool: &Pool<'a>, goal: &Goal, named: &mut HashSet<&'a str>, draft: &mut Draft<'a>) -> usize {
+    let are_suspect = pool.is_halted() && pool.halt().is_some_and(|halt| halt.cause != Cause::Machines);
+    let is_suspect = |member: &&Member| are_suspect && pool.is_current(member.set);
     let active = pool.groups.iter().filter(|group| kept(&group.members, draft) > 0).count();
+    named.extend(pool.members().filter(is_suspect).map(Member::name));
     trim(pool.members(), if active > 1 { goal.ceiling() } else { goal.replicas }, named, draft);
-    if pool.is_rolling() || pool.current().is_none() {
-        let tainted =
-            pool.members().filter_map(|member| member.node).filter(|node| node.marks.soft_taint).count();
-        draft.waits.push(Wait::Paused { tainted });
-    }
+    goal.replicas.saturating_sub(kept(pool.members().filter(|member| !is_suspect(member)), draft))
 }
 
-pub fn keep_lone_set<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
-    heal(pool, draft);
+fn explain_hold(pool: &Pool, draft: &mut Draft) {
+    let is_at_rest = pool.current().is_some() && !pool.is_outdated() && pool.halt().is_none();
+    let hold = pool.hold.clone().filter(|_| !is_at_rest);
+    let bad_policy = pool.policy.error.clone().map(|cause| Wait::BadPolicy { cause });
+    draft.waits.extend(
+        hold.into_iter().chain(pool.brake.clone()).chain(bad_policy).chain(pool.halt().map(halt::wait)),
+    );
+}
+
+pub fn keep_lone_set<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    heal(cx, pool, draft);
     for group in &pool.groups {
         if let Ok(goal) = &group.goal {
             trim(&group.members, goal.replicas, &HashSet::default(), draft);
@@ -88,18 +114,30 @@ pub fn keep_lone_set<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
 }
 
 /// Keeps each set at the size that it last had. A typo in a deployment must not end repairs.
-pub fn heal<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
-    delete_doomed(pool, draft);
+pub fn heal<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    delete_doomed(cx, pool, draft);
     for group in pool.groups.iter().filter(|group| !group.set.meta.is_deleting()) {
         create(group, group.set.replicas().saturating_sub(kept(&group.members, draft)), draft);
     }
 }
 
-fn delete_doomed<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
+fn delete_doomed<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    // In an outage, machines fail that will serve again. A rollout lets them go by its own rules.
+    let is_blind = cx.options.has_target && !cx.caches.nodes.is_live();
+    let broken: Vec<_> = forced::broken_sets(cx, pool).map(|group| &group.set.meta.uid).collect();
+    let may_be_an_outage = |member: &Member| {
+        let is_retired = pool.is_rolling() && pool.hold.is_none() && pool.goal().is_some();
+        is_retired
+            && (is_blind || broken.contains(&&member.set.meta.uid))
+            && !forced::serves_nothing(cx, member)
+    };
     // A set with a bad spec could not replace them.
     let members = pool.groups.iter().filter(|group| group.goal.is_ok()).flat_map(|group| &group.members);
     for member in members.filter(|member| !member.is_leaving()) {
-        if member.machine.is(&Phase::Failed) || autoscaler::has_marked(member) {
+        let has_failed = member.machine.is(&Phase::Failed)
+            && !may_be_an_outage(member)
+            && !failures::is_uncounted(pool, member, draft);
+        if has_failed || autoscaler::has_marked(member) {
             draft.delete(member);
         }
     }
@@ -128,7 +166,7 @@ fn create<'a>(group: &Group<'a>, count: usize, draft: &mut Draft<'a>) {
     }
 }
 
-fn explain_unready(cx: &Context, grower: &Group, draft: &mut Draft) {
+fn explain_unready(cx: &Context, pool: &Pool, grower: &Group, draft: &mut Draft) {
     let unready: Vec<_> =
         grower.members.iter().filter(|member| draft.keeps(member) && !member.serves).collect();
     let Some(since) = unready.iter().map(|member| member.machine.meta.created).min() else { return };
@@ -138,6 +176,7 @@ fn explain_unready(cx: &Context, grower: &Group, draft: &mut Draft) {
             Wait::ClassMissing { class: grower.set.class_name().into() }
         }
         Some((machine, operation)) => Wait::provider_failed(machine, operation),
+        None if !pool.ailing.is_empty() => Wait::NodeConditions { nodes: pool.ailing.clone() },
         None => {
             Wait::Starting { machines: unready.iter().map(|member| member.name().into()).collect(), since }
         }

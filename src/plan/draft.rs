@@ -14,8 +14,8 @@ pub(super) struct Draft<'a> {
     /// The rollout under way.
     pub record: Option<Record>,
     pub fence: bool,
-    /// Pods are being moved, so a change to one can call for a step at once.
-    pub moves_pods: bool,
+    /// Pods are being moved or judged, so a change to one can call for a step at once.
+    pub follows_pods: bool,
     /// This pass changes what the pool is, so its counts would mislead.
     pub unsettled: bool,
     pub collision_count: Option<i32>,
@@ -33,7 +33,7 @@ struct Change<'a> {
 
 impl<'a> Draft<'a> {
     pub fn push(&mut self, action: Action<'a>) {
-        self.steps.push(Step { action, notes: Vec::new() });
+        self.steps.push(action.into());
     }
 
     pub fn delete(&mut self, member: &Member<'a>) {

@@ -23,7 +23,7 @@ pub fn stands<'a>(
 ) -> bool {
     let Some(record) = &mut draft.record else { return false };
     let old_count = pool.outdated().count();
-    if cx.options.steering != Steering::Fence
+    if pool.policy.rules.steering != Steering::Fence
         || goal.strategy != Strategy::RollingUpdate
         || record.is_rollback
         || !current.members.iter().any(|member| member.serves && member.node.is_some())

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
-use crate::api::{self, Labels, SETTINGS, Template};
+use crate::api::{self, Amount, Labels, Rules, SETTINGS, Template};
 use crate::model::{Deployment, Set};
 
 /// Twice the nodes that Kubernetes supports in one cluster.
@@ -63,7 +63,7 @@ fn undecodable(parent: &str, error: &str) -> Invalid {
 }
 
 impl<'a> Goal<'a> {
-    pub fn of_deployment(deployment: &'a Deployment) -> Result<Self, Invalid> {
+    pub fn of_deployment(deployment: &'a Deployment, rules: &Rules) -> Result<Self, Invalid> {
         let spec = deployment.spec.as_ref().map_err(|error| undecodable("", error))?;
         let strategy = match spec.strategy.as_ref().and_then(|strategy| strategy.kind.as_deref()) {
             None | Some("" | "RollingUpdate") => Strategy::RollingUpdate,
@@ -76,9 +76,11 @@ impl<'a> Goal<'a> {
         let goal = Self::new(spec.replicas, spec.selector.as_ref(), &spec.template)?;
         let (surge, unavailable) = match strategy {
             Strategy::Recreate => (0, 0),
-            Strategy::RollingUpdate => {
-                limits(spec.strategy.as_ref().and_then(|it| it.rolling_update.as_ref()), goal.replicas)?
-            }
+            Strategy::RollingUpdate => limits(
+                spec.strategy.as_ref().and_then(|it| it.rolling_update.as_ref()),
+                rules,
+                goal.replicas,
+            )?,
         };
         Ok(Self {
             strategy,
@@ -135,6 +137,11 @@ impl<'a> Goal<'a> {
         })
     }
 
+    pub(super) fn slow_to_one_at_a_time(&mut self) {
+        self.surge = self.surge.min(1);
+        self.unavailable = self.unavailable.min(1 - self.surge);
+    }
+
     /// The most machines that a rollout may have.
     pub fn ceiling(&self) -> usize {
         if self.replicas == 0 { 0 } else { self.replicas + self.surge }
@@ -176,24 +183,20 @@ fn count(field: &str, number: Option<i32>) -> Result<Option<usize>, Invalid> {
 }
 
 /// maxSurge and maxUnavailable in machines. They are never both 0, or nothing could move.
-fn limits(limits: Option<&api::UpdateLimits>, replicas: usize) -> Result<(usize, usize), Invalid> {
-    let hundredths = |name, value: Option<&IntOrString>| {
-        let field = || format!("strategy.rollingUpdate.{name}");
-        match value {
-            None => Ok(0),
-            Some(IntOrString::Int(number)) => Ok(count(&field(), Some(*number))?.unwrap_or(0) * 100),
-            Some(IntOrString::String(text)) => {
-                let percent = text.strip_suffix('%').and_then(|number| number.parse::<u16>().ok());
-                let cause =
-                    || format!("{text:?} is not a count without quotes (2) or a whole percentage (25%)");
-                percent
-                    .map(|percent| usize::from(percent) * replicas)
-                    .ok_or_else(|| invalid(field(), cause()))
-            }
-        }
+fn limits(
+    own: Option<&api::UpdateLimits>,
+    rules: &Rules,
+    replicas: usize,
+) -> Result<(usize, usize), Invalid> {
+    let hundredths = |name, own: Option<&IntOrString>, inherited: Amount| {
+        let amount = own.cloned().map_or(Ok(inherited), Amount::try_from);
+        amount
+            .map(|it| it.hundredths(replicas))
+            .map_err(|cause| invalid(format!("strategy.rollingUpdate.{name}"), cause))
     };
-    let surge = hundredths("maxSurge", limits.and_then(|it| it.max_surge.as_ref()))?;
-    let unavailable = hundredths("maxUnavailable", limits.and_then(|it| it.max_unavailable.as_ref()))?;
+    let surge = hundredths("maxSurge", own.and_then(|it| it.max_surge.as_ref()), rules.max_surge)?;
+    let unavailable =
+        hundredths("maxUnavailable", own.and_then(|it| it.max_unavailable.as_ref()), rules.max_unavailable)?;
     let (surge, unavailable) = match (surge, unavailable) {
         // Draining a zone's only node is never what "none unavailable" meant.
         (0, 0) => (1, 0),
@@ -212,7 +215,7 @@ mod tests {
     fn resolve(surge: Value, unavailable: Value, replicas: usize) -> Result<(usize, usize), Invalid> {
         let given =
             serde_json::from_value(json!({"maxSurge": surge, "maxUnavailable": unavailable})).unwrap();
-        limits(Some(&given), replicas)
+        limits(Some(&given), &Rules::default(), replicas)
     }
 
     #[test]
@@ -227,7 +230,7 @@ mod tests {
         assert_eq!(resolve(json!(0), json!(0), 4), Ok((1, 0)));
         assert_eq!(resolve(json!("0%"), json!(null), 4), Ok((1, 0)));
         assert_eq!(resolve(json!(0), json!("10%"), 4), Ok((0, 1)));
-        assert_eq!(limits(None, 4), Ok((1, 0)));
+        assert_eq!(limits(None, &Rules::default(), 4), Ok((1, 0)));
     }
 
     #[test]

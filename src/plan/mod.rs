@@ -3,12 +3,19 @@
 mod action;
 mod autoscaler;
 mod blockers;
+mod canary;
 mod capacity;
+mod conditions;
 mod draft;
+mod failures;
 mod fence;
+mod forced;
+mod gate;
 mod goal;
+mod halt;
 mod moves;
 mod ownership;
+mod policy;
 mod pool;
 mod record;
 mod revisions;
@@ -17,26 +24,33 @@ mod rolling;
 mod room;
 mod settings;
 mod snapshot;
+mod stand_ins;
 mod status;
 mod steering;
 mod traffic;
+mod turns;
 mod victims;
 mod wait;
 mod workloads;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use action::{Action, Attempt, Edit, Lane, NewSet, Note, Step, Target};
 use draft::Draft;
 pub use goal::{Goal, Invalid, Strategy};
+pub use policy::{Effective, Source};
 pub use pool::{Group, Member, Pool};
 use snapshot::Context;
-pub use snapshot::{Options, Refusal, Refusals, Snapshot, Steering};
+pub use snapshot::{Options, Refusal, Refusals, Snapshot};
 pub use traffic::{Route, Traffic};
 pub use wait::{Hindrance, Wait, first_few};
 pub use workloads::Workloads;
 
+pub use crate::api::Steering;
 use crate::model::{Deployment, Record};
+
+/// How often a pool that waits on the clock is looked at.
+const TICK: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct PoolPlan<'a> {
     pub pool: Pool<'a>,
@@ -45,8 +59,8 @@ pub struct PoolPlan<'a> {
     pub waits: Vec<Wait>,
     /// The rollout under way.
     pub record: Option<Record>,
-    /// Whether the passing of time alone can change this plan.
-    pub is_timed: bool,
+    /// When the passing of time alone may have changed this plan.
+    pub wake_at: Option<Timestamp>,
     /// Whether pods and disruption budgets must be watched for it.
     pub needs_workloads: bool,
     /// Whether a change to them is worth a pass of its own. If not, the next timed one sees it.
@@ -56,7 +70,10 @@ pub struct PoolPlan<'a> {
 /// The control cluster's caches must be live: a machine that is missing from them counts as gone.
 pub fn plan<'a>(snapshot: &Snapshot<'a>, now: Timestamp) -> Vec<PoolPlan<'a>> {
     let cx = Context::new(snapshot, now);
-    pool::assemble(snapshot).into_iter().map(|pool| plan_pool(&cx, pool)).collect()
+    let mut pools = pool::assemble(snapshot);
+    pools.iter_mut().for_each(conditions::apply);
+    turns::decide(&cx, &mut pools);
+    pools.into_iter().map(|pool| plan_pool(&cx, pool)).collect()
 }
 
 /// The rules, in their order.
@@ -67,25 +84,36 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
         _ if draft.unsettled => {}
         Some(deployment) if deployment.meta.is_deleting() => {}
         Some(deployment) => plan_deployment(cx, &pool, deployment, &mut draft),
-        None => capacity::keep_lone_set(&pool, &mut draft),
+        None => capacity::keep_lone_set(cx, &pool, &mut draft),
     }
     if !pool.is_left_alone() {
         settings::pass_on(&pool, &mut draft);
     }
+    stand_ins::finish(cx, &pool, &mut draft);
     steering::mark(cx, &pool, &mut draft);
     blockers::explain_drains(cx, &pool, &mut draft);
     record::store(cx, &pool, &mut draft);
     status::report(cx, &pool, &mut draft);
 
-    let is_moving = draft.record.is_some() && pool.goal().is_some_and(|goal| !goal.paused);
+    // A halted rollout watches for its pods to recover.
+    let is_moving = draft.record.is_some()
+        && pool.goal().is_some()
+        && matches!(pool.hold, None | Some(Wait::Halted { .. }));
+    let has_released =
+        pool.groups.iter().any(|group| group.set.record.as_ref().is_some_and(|it| it.has_released));
     let first_drain = pool.members().filter_map(|member| member.machine.meta.deleted).min();
     // A short drain outside a rollout is not worth a list of every pod.
     let has_drain_to_explain =
         first_drain.is_some_and(|since| pool.is_rolling() || cx.since(since) >= blockers::SLOW_DRAIN);
+    let is_timed = is_moving || has_released || first_drain.is_some() || draft.deadline_runs;
     PoolPlan {
-        is_timed: is_moving || first_drain.is_some() || draft.deadline_runs,
-        needs_workloads: is_moving || has_drain_to_explain,
-        follows_workloads: draft.moves_pods || draft.fence || (is_moving && !pool.is_rolling()),
+        wake_at: match pool.hold {
+            _ if is_timed => Some(cx.now + TICK),
+            Some(Wait::OutsideWindow { opens }) => Some(opens),
+            _ => None,
+        },
+        needs_workloads: is_moving || has_released || has_drain_to_explain,
+        follows_workloads: draft.follows_pods || draft.fence || (is_moving && !pool.is_rolling()),
         record: draft.record.take(),
         waits: std::mem::take(&mut draft.waits),
         steps: draft.into_steps(),
@@ -98,12 +126,21 @@ fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deploy
         return;
     }
     draft.record = record::open(cx, pool);
-    let Some(goal) = pool.goal() else { return capacity::heal(pool, draft) };
+    let Some(goal) = pool.goal() else { return capacity::heal(cx, pool, draft) };
     match pool.current() {
         Some(current) => revisions::update_current(pool, deployment, goal, current, draft),
-        None if goal.paused => {}
+        // A pool that waits for its turn has its set already, so that its nodes are tainted from the start.
+        None if !matches!(pool.hold, None | Some(Wait::Queued { .. })) => {}
         None => revisions::create_current(cx, pool, deployment, goal, draft),
     }
-    capacity::keep(cx, pool, deployment, goal, draft);
+    let gate = gate::judge(cx, pool);
+    failures::count(cx, pool, draft);
+    forced::time(cx, pool, draft);
+    halt::review(cx, pool, deployment, goal, &gate, draft);
+    if draft.unsettled && pool.current().is_some() {
+        return;
+    }
+    canary::soak(cx, pool, goal, &gate, draft);
+    capacity::keep(cx, pool, deployment, goal, gate, draft);
     revisions::prune(pool, goal, draft);
 }

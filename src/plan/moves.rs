@@ -1,19 +1,19 @@
 //! Moving pods ahead: emptying the next victims while their replacements boot, each pod the moment that its
 //! budget allows. A victim is not cordoned for it, so it stays available and survives a rollback.
 
+use ahash::HashSet;
 use k8s_openapi::api::core::v1::Taint;
 
+use super::gate::CANARIES;
 use super::rolling::Queue;
 use super::room::{Room, Source};
 use super::traffic::PATIENCE;
 use super::workloads::Workloads;
-use super::{Action, Context, Draft, Goal, Group, Hindrance, Member, Pool, Steering, Strategy, Wait};
+use super::{Action, Context, Draft, Goal, Hindrance, Member, Pool, Steering, Strategy, Wait};
 use crate::model::{Marks, OwnerKind, Pod};
 
 /// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
 pub const FULLY_SCORED_NODES: usize = 100;
-/// A pod that is refused this often, by a webhook perhaps, is left to the provider.
-const MAX_REFUSALS: u32 = 3;
 
 pub struct Mover<'c, 'a> {
     cx: &'c Context<'a>,
@@ -42,20 +42,15 @@ enum Turn {
 
 impl<'c, 'a> Mover<'c, 'a> {
     /// `None` unless pods can be steered to new nodes.
-    pub fn new(
-        cx: &'c Context<'a>,
-        pool: &Pool<'a>,
-        goal: &Goal,
-        current: &Group<'a>,
-        draft: &mut Draft<'a>,
-    ) -> Option<Self> {
-        let steering_works = match cx.options.steering {
+    pub fn new(cx: &'c Context<'a>, pool: &Pool<'a>, goal: &Goal, draft: &mut Draft<'a>) -> Option<Self> {
+        let (rules, current) = (&pool.policy.rules, pool.current()?);
+        let steering_works = match rules.steering {
             Steering::Off => false,
             Steering::Prefer | Steering::Fence => {
                 draft.fence || cx.caches.nodes.iter().len() <= FULLY_SCORED_NODES
             }
         };
-        if !cx.options.move_ahead || !steering_works || goal.strategy != Strategy::RollingUpdate {
+        if !rules.move_ahead || !steering_works || goal.strategy != Strategy::RollingUpdate {
             return None;
         }
         let workloads = cx.workloads()?;
@@ -104,6 +99,31 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
         free.iter().for_each(|pod| self.leave_to_provider(pod));
         true
+    }
+
+    /// Sends ready pods of different workloads to try the new nodes. `away` are those that have one on its way.
+    /// Returns whether it sent any.
+    pub fn send_canaries(
+        mut self,
+        queue: &Queue<'_, 'a>,
+        mut away: HashSet<&'a str>,
+        draft: &mut Draft<'a>,
+    ) -> bool {
+        away.extend(self.cx.traffic.moved_ahead(self.pool));
+        let before = away.len();
+        for (place, victim) in queue.iter().enumerate().filter(|(_, victim)| victim.serves) {
+            if away.len() >= CANARIES || self.room.is_empty() {
+                break;
+            }
+            let source = if place < queue.due.len() { Source::Due } else { Source::Ahead };
+            for pod in self.workloads.residents(victim).filter(|pod| pod.is_ready()) {
+                let owner = pod
+                    .owner_of(OwnerKind::Replicated)
+                    .filter(|it| away.len() < CANARIES && !away.contains(it));
+                away.extend(owner.filter(|_| self.offer(pod, source, draft) == Turn::Evicted));
+            }
+        }
+        away.len() > before
     }
 
     pub fn move_ahead(mut self, queue: &Queue<'_, 'a>, draft: &mut Draft<'a>) {
@@ -185,6 +205,6 @@ impl<'c, 'a> Mover<'c, 'a> {
             && (replicas.ready > 1 || !pod.is_ready())
             && replicas.unschedulable == 0
             && !self.cx.traffic.has_bounced(self.pool, owner)
-            && self.cx.refusal(&Action::Evict(pod)).is_none_or(|refusal| refusal.count < MAX_REFUSALS)
+            && !self.cx.keeps_refusing(&Action::Evict(pod))
     }
 }

@@ -3,9 +3,9 @@
 use ahash::{HashMap, HashMapExt};
 use kube::core::SelectorExt;
 
-use super::{Goal, Invalid, Snapshot, Target};
+use super::{Effective, Goal, Invalid, Snapshot, Target, Wait};
 use crate::api::Phase;
-use crate::model::{Deployment, Machine, Meta, Node, Set};
+use crate::model::{Deployment, Halt, Machine, Meta, Node, Record, Set};
 
 /// A deployment with all that it owns, or a set that has no deployment.
 #[derive(Default)]
@@ -13,6 +13,13 @@ pub struct Pool<'a> {
     pub deployment: Option<&'a Deployment>,
     /// The deployment's.
     pub checked: Option<Result<Goal<'a>, Invalid>>,
+    pub policy: Effective<'a>,
+    /// Why it neither rolls nor surges. It still scales and heals.
+    pub hold: Option<Wait>,
+    /// Why it retires only what is wholly broken. It still surges.
+    pub brake: Option<Wait>,
+    /// The new nodes that do not meet their conditions.
+    pub ailing: Vec<String>,
     /// Oldest first.
     pub groups: Vec<Group<'a>>,
     /// Children to adopt, each with its new owner, and children to release.
@@ -59,6 +66,10 @@ impl<'a> Pool<'a> {
         self.owner().map_or("", |owner| &owner.meta.uid)
     }
 
+    pub fn name(&self) -> &'a str {
+        self.owner().map_or("", |owner| &owner.meta.name)
+    }
+
     pub fn goal(&self) -> Option<&Goal<'a>> {
         self.checked.as_ref()?.as_ref().ok()
     }
@@ -70,6 +81,32 @@ impl<'a> Pool<'a> {
     /// The set that the deployment's template asks for.
     pub fn current(&self) -> Option<&Group<'a>> {
         self.groups.get(self.current?)
+    }
+
+    pub(super) fn current_mut(&mut self) -> Option<&mut Group<'a>> {
+        self.groups.get_mut(self.current?)
+    }
+
+    /// The record of the rollout to the current set, as the cluster has it.
+    pub fn stored_record(&self) -> Option<&'a Record> {
+        let set = self.current()?.set;
+        set.record.as_ref().filter(|it| {
+            it.revision == set.revision && self.others().all(|old| old.set.revision < it.revision)
+        })
+    }
+
+    pub fn halt(&self) -> Option<&'a Halt> {
+        self.stored_record()?.halt.as_ref().filter(|_| self.policy.rules.rolling)
+    }
+
+    /// Whether it has turned back to its old machines. It does not if those are wholly broken.
+    pub fn is_halted(&self) -> bool {
+        self.halt().is_some() && !matches!(self.brake, Some(Wait::Halted { .. }))
+    }
+
+    /// Whether it has machines that its template does not ask for, with or without a set for that.
+    pub fn is_outdated(&self) -> bool {
+        self.deployment.is_some() && self.others().any(|group| !group.members.is_empty())
     }
 
     pub fn is_current(&self, set: &Set) -> bool {
@@ -122,10 +159,10 @@ fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
     let deployments: Vec<_> = snapshot.caches.deployments.iter().collect();
     let by_uid: HashMap<_, _> =
         deployments.iter().enumerate().map(|(index, it)| (&it.meta.uid, index)).collect();
-    let pool = |deployment| Pool {
-        deployment: Some(deployment),
-        checked: Some(Goal::of_deployment(deployment)),
-        ..Pool::default()
+    let pool = |deployment| {
+        let policy = Effective::of(snapshot, deployment);
+        let checked = Some(Goal::of_deployment(deployment, &policy.rules));
+        Pool { deployment: Some(deployment), checked, policy, ..Pool::default() }
     };
     let mut pools: Vec<_> = deployments.iter().copied().map(pool).collect();
 

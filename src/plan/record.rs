@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::moves::FULLY_SCORED_NODES;
-use super::{Context, Draft, Note, Pool, Steering, revisions};
+use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins};
 use crate::api::keys;
 use crate::model::{Counts, Deployment, Record, Set};
 
@@ -12,18 +12,26 @@ const LAST_LANDINGS: SignedDuration = SignedDuration::from_secs(15);
 
 /// The rollout that is under way, or begins with this pass.
 pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
-    let current = pool.current()?.set;
+    let current = pool.current().filter(|_| pool.policy.rules.rolling)?.set;
     let revision = revisions::current_revision(pool, current);
     let begun = || Record {
         revision,
-        started: Timestamp::from_second(cx.now.as_second()).unwrap_or(cx.now),
-        is_rollback: current.revision != revision
-            || current.meta.annotations.contains_key(keys::REVISION_HISTORY),
+        // Whole seconds would leave ties among pools that take turns.
+        started: Timestamp::from_millisecond(cx.now.as_millisecond()).unwrap_or(cx.now),
+        is_rollback: is_rollback(pool),
         ..Record::default()
     };
     let stored = current.record.clone().filter(|record| record.revision == revision);
     let record = stored.or_else(|| pool.is_rolling().then(begun))?;
     Some(Record { counts: cx.traffic.counts(pool.uid(), revision).unwrap_or(record.counts), ..record })
+}
+
+/// Whether the pool returns to an earlier template. Applying a newer one again is no rollback.
+pub fn is_rollback(pool: &Pool) -> bool {
+    let Some(current) = pool.current().map(|group| group.set.first_revision()) else { return false };
+    let is_later =
+        |group: &Group| !group.members.is_empty() && (1..group.set.first_revision()).contains(&current);
+    pool.stored_record().map_or_else(|| pool.others().any(is_later), |record| record.is_rollback)
 }
 
 pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
@@ -34,19 +42,29 @@ pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if draft.unsettled || deployment.meta.is_deleting() || pool.is_left_alone() {
         return;
     }
+    let is_owed = |record: &Record| record.has_released && stand_ins::are_pending(cx, pool);
     for set in pool.others().map(|group| group.set) {
-        if let Some(record) = &set.record {
+        if let Some(record) = set.record.as_ref().filter(|it| !is_owed(it)) {
             let counts = cx.traffic.counts(pool.uid(), record.revision).unwrap_or(record.counts);
-            let message = format!("Left revision {} unfinished. {}", record.revision, summary(counts));
+            let message =
+                format!("Left revision {} unfinished. {}", record.revision, summary(counts, record));
             close(set, Note::new(deployment, "RolloutAbandoned", message), draft);
         }
     }
-    let Some(mut record) = draft.record.clone() else { return draft.annotate(current, keys::ROLLOUT, None) };
+    let Some(mut record) = draft.record.clone() else {
+        if !current.record.as_ref().is_some_and(is_owed) {
+            draft.annotate(current, keys::ROLLOUT, None);
+        }
+        return;
+    };
     let mut landing = cx.traffic.moves(pool.uid()).filter(|travelling| !travelling.has_landed);
     if pool.is_complete() && !landing.any(|travelling| cx.since(travelling.since) < LAST_LANDINGS) {
         let took = SignedDuration::from_secs(cx.since(record.started).as_secs());
-        let message =
-            format!("Rolled to revision {} in {took:#}. {}", record.revision, summary(record.counts));
+        let message = format!(
+            "Rolled to revision {} in {took:#}. {}",
+            record.revision,
+            summary(record.counts, &record)
+        );
         return close(current, Note::new(deployment, "RolloutComplete", message), draft);
     }
     let stored = current.record.as_ref().filter(|stored| stored.revision == record.revision);
@@ -71,11 +89,15 @@ fn close<'a>(set: &'a Set, note: Note<'a>, draft: &mut Draft<'a>) {
     draft.note(set, note);
 }
 
-fn summary(counts: Counts) -> String {
+fn summary(counts: Counts, record: &Record) -> String {
+    let failed = match Vec::from_iter(record.failed.iter().cloned()) {
+        names if names.is_empty() => String::new(),
+        names => format!(" Failed machines: {}.", first_few(&names, 20)),
+    };
     let Counts { evictions, landed_on_current, landed_on_outdated, moved_again } = counts;
     format!(
         "Evictions: {evictions}. Replacements on current nodes: {landed_on_current}, on outdated nodes: \
-         {landed_on_outdated}. Pods moved more than once: {moved_again}."
+         {landed_on_outdated}. Pods moved more than once: {moved_again}.{failed}"
     )
 }
 
@@ -87,7 +109,7 @@ fn warn_of_sampling<'a>(
     record: &mut Record,
     draft: &mut Draft<'a>,
 ) {
-    if cx.options.steering == Steering::Prefer
+    if pool.policy.rules.steering == Steering::Prefer
         && cx.caches.nodes.iter().len() > FULLY_SCORED_NODES
         && cx.traffic.has_missed_new_nodes(pool.uid())
         && !std::mem::replace(&mut record.warned_of_sampling, true)

@@ -108,7 +108,7 @@ fn copied(deployment: &Deployment) -> impl Iterator<Item = (&str, &str)> {
 
 pub fn prune<'a>(pool: &Pool<'a>, goal: &Goal, draft: &mut Draft<'a>) {
     let Some(limit) = goal.history_limit.filter(|_| goal.paused || pool.is_complete()) else { return };
-    let grower = capacity::grower(pool, goal).map(|group| &group.set.meta.uid);
+    let grower = capacity::grower(pool).map(|group| &group.set.meta.uid);
     let mut old: Vec<_> = pool.others().filter(|group| !group.set.meta.is_deleting()).collect();
     old.sort_by_key(|group| group.set.revision);
     old.truncate(old.len().saturating_sub(limit));

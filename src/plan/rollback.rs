@@ -24,13 +24,12 @@ pub fn consume<'a>(
     draft.edit(deployment).clear_rollback = spec.rollback_to.is_some();
 
     let note = match find(cx, pool, &request) {
-        Ok((set, _)) if pool.is_current(set) => {
+        Ok(set) if pool.is_current(set) => {
             let message = format!("Revision {} is already the current one.", set.revision);
             Note::new(deployment, "RollbackTemplateUnchanged", message).warning()
         }
-        Ok((set, template)) => {
-            draft.edit(deployment).template = Some((&spec.template, template.with_hash(None)));
-            restore_annotations(deployment, set, draft);
+        Ok(set) => {
+            restore(deployment, set, draft);
             let message = format!("Rolled back to revision {} (class {}).", set.revision, set.class_name());
             Note::new(deployment, "DeploymentRollback", message)
         }
@@ -44,11 +43,7 @@ pub fn consume<'a>(
     true
 }
 
-fn find<'a>(
-    cx: &Context,
-    pool: &Pool<'a>,
-    request: &str,
-) -> Result<(&'a Set, &'a Template), (&'static str, String)> {
+fn find<'a>(cx: &Context, pool: &Pool<'a>, request: &str) -> Result<&'a Set, (&'static str, String)> {
     let not_found = |cause: &str| ("RollbackRevisionNotFound", cause.to_owned());
     let mut revisions = revisions(pool).into_iter();
     let (set, template) = match (request, request.parse::<u64>()) {
@@ -63,7 +58,7 @@ fn find<'a>(
     if !cx.caches.has_class(template.class_name()) {
         return Err(("RollbackClassNotFound", format!("its MachineClass {} is gone", template.class_name())));
     }
-    Ok((set, template))
+    Ok(set)
 }
 
 /// Newest first.
@@ -84,7 +79,11 @@ fn list(pool: &Pool) -> String {
     if described.is_empty() { "none".into() } else { first_few(&described, 20) }
 }
 
-fn restore_annotations<'a>(deployment: &'a Deployment, set: &'a Set, draft: &mut Draft<'a>) {
+/// Gives the deployment the template and the annotations of one of its sets.
+pub fn restore<'a>(deployment: &'a Deployment, set: &'a Set, draft: &mut Draft<'a>) {
+    let (Ok(spec), Some(template)) = (&deployment.spec, set.template()) else { return };
+    draft.unsettled = true;
+    draft.edit(deployment).template = Some((&spec.template, template.with_hash(None)));
     // An old scaler time would hold back the deletions that the autoscaler has asked for since.
     let restored =
         set.meta.annotations.iter().filter(|(key, _)| keys::is_copied(key) && *key != keys::SCALER_TIME);

@@ -2,9 +2,11 @@
 
 use ahash::HashSet;
 
+use super::gate::Gate;
 use super::moves::Mover;
+use super::room::Room;
 use super::{Context, Draft, Goal, Group, Member, Pool, Strategy, Wait};
-use super::{blockers, capacity, fence, steering, victims};
+use super::{blockers, canary, capacity, fence, forced, stand_ins, steering, victims};
 use crate::model::{Freshness, Kind};
 
 /// The old machines that are left, in the order in which they go.
@@ -24,35 +26,86 @@ pub fn retire<'a>(
     cx: &Context<'a>,
     pool: &Pool<'a>,
     goal: &Goal,
-    current: &Group<'a>,
+    gate: Gate<'a>,
     named: &HashSet<&str>,
     draft: &mut Draft<'a>,
 ) {
+    let Some(current) = pool.current() else { return };
     let old = pool.outdated().filter(|member| draft.keeps(member)).collect();
-    let queue = queue(goal, current, victims::for_rollout(old, named, cx.workloads()), draft);
+    let mut queue = queue(goal, current, victims::for_rollout(old, named, cx.workloads()), draft);
     // After a scale-down, machines that are still starting may be more than the surge allows.
     let staying =
         queue.later.len() + current.members.iter().filter(|it| it.serves && draft.keeps(it)).count();
     let starting = current.members.iter().filter(|member| !member.serves);
     capacity::trim(starting, goal.ceiling().saturating_sub(staying), named, draft);
+    let turns = match canary::limit(pool, goal, draft) {
+        _ if pool.brake.is_some() => 0,
+        Some(canaries) => queue.iter().count().saturating_sub(goal.replicas - canaries),
+        None => usize::MAX,
+    };
+    queue.later.splice(..0, queue.due.drain(turns.min(queue.due.len())..));
 
-    draft.fence = fence::stands(cx, pool, goal, current, &queue, draft);
+    let is_stopped =
+        pool.brake.is_some() || draft.waits.iter().any(|wait| matches!(wait, Wait::Soaking { .. }));
+    draft.fence = !is_stopped && fence::stands(cx, pool, goal, current, &queue, draft);
     let unannounced = blockers::announce(cx, pool, &queue, draft);
-    if let Some(wait) = hold_up(cx, pool, current, draft.fence) {
-        if !queue.due.is_empty() {
+    match hold_up(cx, pool, current, draft.fence) {
+        None => {
+            let due =
+                queue.due.iter().copied().filter(|victim| !unannounced.contains(victim.name())).collect();
+            if turns > 0 {
+                advance(cx, pool, goal, gate, &queue, due, draft);
+            }
+            forced::retire(cx, pool, current, false, draft);
+        }
+        Some(wait @ Wait::TargetUnreachable { .. }) => {
+            queue
+                .due
+                .iter()
+                .filter(|victim| forced::serves_nothing(cx, victim))
+                .for_each(|it| draft.delete(it));
+            forced::retire(cx, pool, current, true, draft);
             draft.waits.push(wait);
         }
-        return;
+        Some(wait) => draft.waits.extend((!queue.due.is_empty()).then_some(wait)),
     }
-    let mut mover = Mover::new(cx, pool, goal, current, draft);
-    draft.moves_pods = mover.is_some();
-    for victim in queue.due.iter().filter(|victim| !unannounced.contains(victim.name())) {
+}
+
+/// Deletes those of `due` that the gate and their moves let go, and moves pods ahead.
+fn advance<'a>(
+    cx: &Context<'a>,
+    pool: &Pool<'a>,
+    goal: &Goal,
+    gate: Gate<'a>,
+    queue: &Queue<'_, 'a>,
+    mut due: Vec<&Member<'a>>,
+    draft: &mut Draft<'a>,
+) {
+    draft.waits.extend(gate.doubt().map(|(_, wait)| wait));
+    let mut mover = Mover::new(cx, pool, goal, draft);
+    draft.follows_pods = mover.is_some() || !matches!(gate, Gate::Open);
+    match (gate, cx.workloads()) {
+        (Gate::Open, _) => {}
+        (Gate::Trial(mut trial), Some(workloads)) => {
+            if mover.take().is_some_and(|mover| mover.send_canaries(queue, trial.canaries().collect(), draft))
+            {
+                return;
+            }
+            due.retain(|victim| trial.admit(workloads, victim));
+        }
+        _ => return,
+    }
+    let stand_ins = cx.workloads().zip(pool.current()).filter(|_| pool.policy.rules.replace_first);
+    if let Some(mut room) = stand_ins.map(|(workloads, current)| Room::new(workloads, current, draft.fence)) {
+        due.retain(|victim| !stand_ins::hold(cx, pool, victim, &mut room, draft));
+    }
+    for victim in due {
         if mover.as_mut().is_none_or(|mover| mover.clear(victim, draft)) {
             draft.delete(victim);
         }
     }
-    if let Some(mover) = mover {
-        mover.move_ahead(&queue, draft);
+    if let Some(mover) = mover.filter(|_| canary::limit(pool, goal, draft).is_none()) {
+        mover.move_ahead(queue, draft);
     }
 }
 
@@ -86,13 +139,12 @@ fn hold_up(cx: &Context, pool: &Pool, current: &Group, fence: bool) -> Option<Wa
     if !cx.options.has_target {
         return None;
     }
-    match cx.caches.nodes.freshness() {
-        Freshness::Broken(cause) => return Some(Wait::TargetUnreachable { cause: cause.clone() }),
-        Freshness::Loading => return Some(Wait::Loading),
-        Freshness::Live => {}
+    // Without pods and budgets the gate could not judge.
+    let needed = [Kind::Node, Kind::Pod, Kind::Budget].map(|kind| cx.caches.freshness(kind));
+    if let Some(Freshness::Broken(cause)) = needed.into_iter().find(|it| matches!(it, Freshness::Broken(_))) {
+        return Some(Wait::TargetUnreachable { cause: cause.clone() });
     }
-    // Pods that cannot be listed cost the moves and the explanations, and the provider drains as ever.
-    if [Kind::Pod, Kind::Budget].iter().any(|kind| *cx.caches.freshness(*kind) == Freshness::Loading) {
+    if needed.contains(&&Freshness::Loading) {
         return Some(Wait::Loading);
     }
     steering::is_pending(cx, pool, fence).then_some(Wait::Steering)

@@ -47,6 +47,10 @@ impl<'a> Room<'a> {
         Self { places, is_fenced, next: 0, misfits: HashSet::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
     pub fn book(&mut self, pod: &'a Pod, source: Source) -> bool {
         let pod = &*pod.shape;
         if self.misfits.contains(&(pod, source)) {

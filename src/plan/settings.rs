@@ -1,9 +1,14 @@
-//! Passing a set's settings on to the machines that it already has.
+//! Passing a set's settings, and a policy's drain rules, on to the machines that it already has.
 
 use super::{Action, Draft, Pool};
-use crate::api::{CLASS_KIND, Phase, SETTINGS};
+use crate::api::{CLASS_KIND, DrainRules, Phase, SETTINGS, keys};
 
 pub fn pass_on<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    if pool.deployment.is_some() && pool.policy.error.is_none() {
+        let rules = Some(DrainRules::from(&pool.policy.rules)).filter(|it| *it != DrainRules::default());
+        let text = rules.map(|rules| serde_json::json!(rules).to_string());
+        pool.members().for_each(|member| draft.annotate(member.machine, keys::DRAIN_RULES, text.as_deref()));
+    }
     for group in &pool.groups {
         let Ok(goal) = &group.goal else { continue };
         let template = goal.template;

@@ -7,7 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::workloads::Workloads;
 use super::{Action, Attempt, Traffic};
+use crate::api::Steering;
 use crate::model::Caches;
+
+/// A pod that is refused this often, by a webhook perhaps, is left to the provider.
+const MAX_REFUSALS: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
@@ -19,6 +23,7 @@ pub struct Snapshot<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// This and `move_ahead` are the defaults for policies.
     pub steering: Steering,
     pub move_ahead: bool,
     /// Keep the cluster autoscaler from removing a pool's nodes while it rolls.
@@ -30,16 +35,6 @@ impl Default for Options {
     fn default() -> Self {
         Self { steering: Steering::Prefer, move_ahead: true, hold_autoscaler: true, has_target: true }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Steering {
-    /// Put a PreferNoSchedule taint on old nodes
-    Prefer,
-    /// Also put a NoSchedule taint on them, while the new nodes have room
-    Fence,
-    /// Put no taint on them
-    Off,
 }
 
 /// The writes that failed the last time they were tried.
@@ -76,6 +71,15 @@ impl<'a> Context<'a> {
 
     pub fn refusal(&self, action: &Action) -> Option<&'a Refusal> {
         if self.refusals.is_empty() { None } else { self.refusals.get(&action.attempt()) }
+    }
+
+    pub fn keeps_refusing(&self, action: &Action) -> bool {
+        self.refusal(action).is_some_and(|refusal| refusal.count >= MAX_REFUSALS)
+    }
+
+    /// `now` as it is stored and shown.
+    pub fn moment(&self) -> Timestamp {
+        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
     }
 
     pub fn since(&self, time: Timestamp) -> SignedDuration {

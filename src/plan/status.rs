@@ -17,6 +17,7 @@ const SHOWN_AFTER_REFUSALS: u32 = 2;
 const COMPLETE: &str = "NewMachineSetAvailable";
 const PAUSED: &str = "DeploymentPaused";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
+const HALTED: &str = "RolloutHalted";
 const CREATE_ERROR: &str = "MachineSetCreateError";
 
 /// The status, reason and message of a condition.
@@ -186,6 +187,10 @@ fn notes<'a>(
     let shown = Condition::find(old, Condition::WAITING).map_or("", |waiting| &waiting.message);
     let mut notes = Vec::new();
     for wait in waits.iter().take(SHOWN_WAITS).filter(|wait| !shown.contains(&wait.to_string())) {
+        // A halt has an event of its own.
+        if matches!(wait, Wait::Halted { .. }) {
+            continue;
+        }
         let routine = !matches!(wait, Wait::WillBlock { .. });
         let note = Note::new(deployment, wait.reason(), wait.to_string());
         notes.push(Note { routine, warning: wait.needs_attention(), ..note });
@@ -217,6 +222,14 @@ fn progress(
     if goal.paused {
         return Some(("Unknown", PAUSED, "The deployment is paused.".into()));
     }
+    match &pool.hold {
+        Some(wait @ Wait::BadPolicy { .. }) => return Some(("False", wait.reason(), wait.to_string())),
+        // The autoscaler knows this reason, and goes on scaling down. No deadline runs under it.
+        _ if pool.halt().is_none() && draft.waits.iter().any(Wait::is_deliberate) => {
+            return Some(("Unknown", PAUSED, "The rollout is held. The Waiting condition says why.".into()));
+        }
+        _ => {}
+    }
     let Some(current) = pool.current() else {
         let is_creation =
             |wait: &&Wait| matches!(wait, Wait::Refused { attempt, .. } if attempt.kind == Kind::Set);
@@ -231,6 +244,7 @@ fn progress(
     let old = &deployment.status;
     let before = Condition::find(&old.conditions, Condition::PROGRESSING);
     let same = before.filter(|before| before.message.contains(&name));
+    let is_overdue = deadline(pool, old).is_some_and(|deadline| cx.now > deadline);
     let has_advanced = new.updated_replicas > old.updated_replicas
         || new.ready_replicas > old.ready_replicas
         || new.available_replicas > old.available_replicas
@@ -239,16 +253,20 @@ fn progress(
     let was_complete = same.is_some_and(|same| same.reason == COMPLETE) && !pool.is_rolling();
     Some(if pool.is_complete() || was_complete {
         ("True", COMPLETE, format!("Machine set {name} has rolled out."))
-    } else if before.is_some_and(|before| before.reason == PAUSED) {
+    } else if pool.halt().is_some() && !is_overdue && same.is_none_or(|same| same.reason != TIMED_OUT) {
+        ("False", HALTED, format!("The rollout to machine set {name} has halted."))
+    } else if before
+        .is_some_and(|it| it.reason == PAUSED || (it.reason == HALTED && same.is_some() && !is_overdue))
+    {
         ("Unknown", "DeploymentResumed", format!("Resumed the rollout to machine set {name}."))
     } else if same.is_none_or(|same| same.reason == COMPLETE) {
         match current.set.meta.annotations.contains_key(crate::api::keys::REVISION_HISTORY) {
             true => ("True", "FoundNewMachineSet", format!("Returning to machine set {name}.")),
             false => ("True", "NewMachineSetCreated", format!("Created machine set {name}.")),
         }
-    } else if has_advanced {
+    } else if has_advanced && pool.halt().is_none() {
         ("True", "MachineSetUpdated", format!("Machine set {name} is rolling out."))
-    } else if deadline(pool, old).is_some_and(|deadline| cx.now > deadline) {
+    } else if is_overdue {
         ("False", TIMED_OUT, format!("Machine set {name} made no progress within progressDeadlineSeconds."))
     } else {
         return None;

@@ -50,13 +50,15 @@ pub fn is_pending(cx: &Context, pool: &Pool, fence: bool) -> bool {
 
 fn wanted(cx: &Context, pool: &Pool, group: &Group, fence: bool) -> Marks {
     let is_old = |group: &Group| match pool.current() {
-        Some(_) => !pool.is_current(group.set),
+        _ if !pool.policy.rules.rolling => false,
+        // A halt turns the taint round: the new nodes are the ones in doubt.
+        Some(_) => pool.is_current(group.set) == pool.is_halted(),
         // A paused pool whose template has no set yet stays as it was marked.
         None => pool.deployment.is_some() && has_record(group),
     };
     let is_replaced = |group: &Group| is_old(group) && !group.members.is_empty();
     let recreates = pool.goal().is_some_and(|goal| goal.strategy == Strategy::Recreate);
-    let soft_taint = is_replaced(group) && cx.options.steering != Steering::Off && !recreates;
+    let soft_taint = is_replaced(group) && pool.policy.rules.steering != Steering::Off && !recreates;
     Marks {
         soft_taint,
         fence: soft_taint && fence,

@@ -39,8 +39,13 @@ struct Flow {
     /// The last evicted pod of each owner, and when.
     lately_evicted: HashMap<String, (Pod, Timestamp)>,
     last_eviction: Option<Timestamp>,
-    /// The pods that landfall itself has asked to evict.
-    asked: HashSet<String>,
+    /// The pods that landfall itself has asked to evict, until their eviction shows.
+    asked: HashMap<String, Move>,
+    /// The owners of those that it has evicted.
+    moved_ahead: HashSet<String>,
+    /// The owners that have had a ready pod evicted.
+    were_ready: HashSet<String>,
+    watched_since: Option<Timestamp>,
     /// How often each pod that landed on an old node has been moved.
     hops: HashMap<String, u32>,
     /// The owners whose pods are no longer moved ahead.
@@ -55,8 +60,22 @@ pub struct Move {
     pub has_landed: bool,
     pub is_stranded: bool,
     replacement: Option<String>,
-    was_asked: bool,
+    pub was_asked: bool,
     hops: u32,
+}
+
+impl Move {
+    fn new(pod: &Pod, since: Timestamp, was_asked: bool, hops: u32) -> Self {
+        Self {
+            pod: pod.clone(),
+            since,
+            has_landed: false,
+            is_stranded: false,
+            replacement: None,
+            was_asked,
+            hops,
+        }
+    }
 }
 
 /// What [`Traffic`] needs to know of one pool's plan.
@@ -89,7 +108,7 @@ impl Traffic {
     }
 
     /// Learns which rollouts there are, and which nodes they leave.
-    pub fn follow(&mut self, routes: Vec<Route>, now: Timestamp) {
+    pub fn follow(&mut self, routes: Vec<Route>, sees_pods: bool, now: Timestamp) {
         let (mut flows, mut totals) = (std::mem::take(&mut self.flows), std::mem::take(&mut self.totals));
         for Route { pool, record, nodes, has_new_nodes } in routes {
             self.totals.extend(totals.remove_entry(&pool));
@@ -105,6 +124,7 @@ impl Traffic {
                 };
             }
             flow.has_new_nodes = has_new_nodes;
+            flow.watched_since = sees_pods.then(|| flow.watched_since.unwrap_or(now));
             flow.age(now);
             self.flows.insert(pool, flow);
         }
@@ -112,7 +132,7 @@ impl Traffic {
 
     pub fn note_asked(&mut self, pool: &str, pod: Pod, now: Timestamp) {
         if let (Some(flow), Some(owner)) = (self.flows.get_mut(pool), &pod.shape.owner) {
-            flow.asked.insert(pod.uid.clone());
+            flow.asked.insert(pod.uid.clone(), Move::new(&pod, now, true, 0));
             // The budget shows an eviction before the pod does.
             flow.lately_evicted.insert(owner.uid.clone(), (pod, now));
         }
@@ -149,8 +169,24 @@ impl Traffic {
         self.flows.get(pool).filter(|flow| flow.revision == revision).map(|flow| flow.counts)
     }
 
-    pub(super) fn moves(&self, pool: &str) -> impl Iterator<Item = &Move> {
+    pub(super) fn moves(&self, pool: &str) -> impl Iterator<Item = &Move> + use<'_> {
         self.flows.get(pool).into_iter().flat_map(|flow| flow.moves.values().flatten())
+    }
+
+    pub(super) fn asked(&self, pool: &str) -> impl Iterator<Item = &Move> + use<'_> {
+        self.flows.get(pool).into_iter().flat_map(|flow| flow.asked.values())
+    }
+
+    pub(super) fn moved_ahead(&self, pool: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.flows.get(pool).into_iter().flat_map(|flow| &flow.moved_ahead).map(String::as_str)
+    }
+
+    /// Whether a pod's workload was seen ready, or the pod came while nobody was watching.
+    pub(super) fn may_have_been_ready(&self, pool: &str, pod: &Pod) -> bool {
+        self.flows.get(pool).is_none_or(|flow| {
+            flow.watched_since.is_none_or(|since| pod.created <= since)
+                || pod.shape.owner.as_ref().is_some_and(|owner| flow.were_ready.contains(&owner.uid))
+        })
     }
 
     /// The pods, of all pools, that were evicted a moment ago and whose replacements are not ready.
@@ -187,18 +223,12 @@ impl Flow {
         self.counts.evictions += 1;
         self.counts.moved_again += u64::from(hops == 2);
         self.last_eviction = Some(now);
-        let was_asked = self.asked.remove(&pod.uid);
+        let was_asked = self.asked.remove(&pod.uid).is_some();
         let Some(owner) = &pod.shape.owner else { return };
         self.lately_evicted.insert(owner.uid.clone(), (pod.clone(), now));
-        self.moves.entry(owner.uid.clone()).or_default().push(Move {
-            pod: pod.clone(),
-            since: now,
-            has_landed: false,
-            is_stranded: false,
-            replacement: None,
-            was_asked,
-            hops,
-        });
+        self.moved_ahead.extend(was_asked.then(|| owner.uid.clone()));
+        self.were_ready.extend(pod.is_ready().then(|| owner.uid.clone()));
+        self.moves.entry(owner.uid.clone()).or_default().push(Move::new(pod, now, was_asked, hops));
     }
 
     fn advance(&mut self, pod: &Pod, is_unclaimed: &mut bool) {
@@ -246,6 +276,7 @@ impl Flow {
             moves.retain(|it| it.replacement.is_some() || age(it) < PATIENCE);
             !moves.is_empty()
         });
+        self.asked.retain(|_, asked| now.duration_since(asked.since) < WATCH_SKEW);
         self.lately_evicted.retain(|_, (_, time)| now.duration_since(*time) < PATIENCE);
     }
 }

@@ -54,11 +54,12 @@ pub fn for_rollout<'p, 'a>(
     workloads: Option<&Workloads<'a>>,
 ) -> Vec<&'p Member<'a>> {
     members.sort_by_cached_key(|member| {
-        let (mut is_blocked, mut load) = (false, 0);
+        // Ready pods weigh most: a node on which none works is the cheapest to lose.
+        let (mut is_blocked, mut load) = (false, (0, 0));
         if let Some(workloads) = workloads {
             for pod in workloads.residents(member) {
                 is_blocked |= workloads.hindrance(pod).is_some_and(|hindrance| hindrance.is_stuck());
-                load += 1;
+                load = (load.0 + usize::from(pod.is_ready()), load.1 + 1);
             }
         }
         (urgency(member, named), is_blocked, load, member.set.meta.created, member.machine.meta.created)

@@ -12,6 +12,16 @@ use crate::api::LastOperation;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
     Paused { tainted: usize },
+    SwitchedOff,
+    BadPolicy { cause: String },
+    OutsideWindow { opens: Timestamp },
+    Queued { behind: String },
+    Soaking { until: Timestamp },
+    Gate { pods: Vec<String> },
+    NodeConditions { nodes: Vec<String> },
+    MachinesFailed { machines: Vec<String>, retry_at: Timestamp },
+    Halted { since: Timestamp, detail: String },
+    StandIns { machine: String, pods: Vec<String> },
     Loading,
     TargetUnreachable { cause: String },
     ClassMissing { class: String },
@@ -58,6 +68,16 @@ impl Wait {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Paused { .. } => "Paused",
+            Self::SwitchedOff => "Outdated",
+            Self::BadPolicy { .. } => "InvalidPolicy",
+            Self::OutsideWindow { .. } => "OutsideWindow",
+            Self::Queued { .. } => "Queued",
+            Self::Soaking { .. } => "Soaking",
+            Self::Gate { .. } => "WorkloadGate",
+            Self::NodeConditions { .. } => "NodeConditions",
+            Self::MachinesFailed { .. } => "MachinesFailed",
+            Self::Halted { .. } => "Halted",
+            Self::StandIns { .. } => "ReplacingFirst",
             Self::Loading => "Loading",
             Self::TargetUnreachable { .. } => "TargetUnreachable",
             Self::ClassMissing { .. } => "ClassMissing",
@@ -80,8 +100,18 @@ impl Wait {
             | Self::ClassMissing { .. }
             | Self::ProviderFailed { .. }
             | Self::WillBlock { .. }
+            | Self::BadPolicy { .. }
+            | Self::MachinesFailed { .. }
+            | Self::Halted { .. }
             | Self::Refused { .. } => true,
             Self::Paused { .. }
+            | Self::SwitchedOff
+            | Self::OutsideWindow { .. }
+            | Self::Queued { .. }
+            | Self::Soaking { .. }
+            | Self::Gate { .. }
+            | Self::NodeConditions { .. }
+            | Self::StandIns { .. }
             | Self::Loading
             | Self::Steering
             | Self::Starting { .. }
@@ -90,14 +120,28 @@ impl Wait {
         }
     }
 
+    /// Whether the rollout stands still because it has been told to.
+    pub fn is_deliberate(&self) -> bool {
+        matches!(
+            self,
+            Self::Paused { .. }
+                | Self::SwitchedOff
+                | Self::OutsideWindow { .. }
+                | Self::Queued { .. }
+                | Self::Soaking { .. }
+        )
+    }
+
     /// Lower is shown first. A machine's deletion waits for its own warning, so that one must fit.
     pub(super) fn rank(&self) -> u8 {
         match self {
             Self::WillBlock { is_due: true, .. } => 0,
-            Self::Paused { .. } => 2,
-            Self::WillBlock { .. } => 3,
-            _ if self.needs_attention() => 1,
-            _ => 4,
+            Self::Halted { .. } | Self::BadPolicy { .. } => 1,
+            Self::WillBlock { .. } => 4,
+            Self::Gate { .. } | Self::NodeConditions { .. } => 3,
+            _ if self.is_deliberate() => 3,
+            _ if self.needs_attention() => 2,
+            _ => 5,
         }
     }
 }
@@ -111,12 +155,35 @@ impl fmt::Display for Wait {
                 "The rollout is paused, and old nodes are still tainted ({tainted}). Clear spec.paused to go on, \
                  or roll back."
             ),
-            Self::Loading => write!(f, "Reading the target cluster's nodes, pods and disruption budgets."),
-            Self::TargetUnreachable { cause } => {
+            Self::SwitchedOff => write!(f, "The pool is outdated, and its policy has switched rolling off."),
+            Self::BadPolicy { cause } => write!(f, "No rollout runs until its policy is mended: {cause}."),
+            Self::OutsideWindow { opens } => write!(f, "The next maintenance window opens at {opens}."),
+            Self::Queued { behind } => write!(f, "Waiting for its turn, behind pool {behind}."),
+            Self::Soaking { until } => write!(f, "The canary machines soak until {until}."),
+            Self::Gate { pods } => {
+                write!(f, "Waiting for pods that have moved to become ready: {}.", first_few(pods, 3))
+            }
+            Self::NodeConditions { nodes } => {
+                write!(f, "Waiting for new nodes to meet their conditions: {}.", first_few(nodes, 3))
+            }
+            Self::MachinesFailed { machines, retry_at } => {
                 write!(
                     f,
-                    "No machine is retired while the target cluster's nodes cannot be read: {cause:.300}."
+                    "New machines have failed: {}. The next is tried at {retry_at}.",
+                    first_few(machines, 20)
                 )
+            }
+            Self::Halted { since, detail } => write!(
+                f,
+                "The rollout has halted since {since}: {detail}. Roll back, change the template, or run \
+                 `landfall resume` to go on regardless."
+            ),
+            Self::StandIns { machine, pods } => {
+                write!(f, "Waiting for a second replica of {} before {machine} goes.", first_few(pods, 3))
+            }
+            Self::Loading => write!(f, "Reading the target cluster's nodes, pods and disruption budgets."),
+            Self::TargetUnreachable { cause } => {
+                write!(f, "No machine is retired while the target cluster cannot be read: {cause:.300}.")
             }
             Self::ClassMissing { class } => {
                 write!(f, "MachineClass {class:.253} does not exist. Create it, or correct the template.")

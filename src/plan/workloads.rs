@@ -13,6 +13,8 @@ use crate::model::{Budget, Caches, Node, OwnerKind, Pod, Resources, Shape, Stage
 
 pub struct Workloads<'a> {
     pub unschedulable: Vec<&'a Pod>,
+    /// The ReplicaSets that a pod is released from.
+    pub released: HashSet<&'a str>,
     by_node: HashMap<&'a str, Vec<&'a Pod>>,
     budgets: HashMap<&'a str, Vec<&'a Budget>>,
     /// The budgets that select the pods of one shape.
@@ -30,6 +32,7 @@ pub struct Workloads<'a> {
 
 #[derive(Clone, Copy, Default)]
 pub struct Replicas {
+    pub live: usize,
     pub ready: usize,
     pub unschedulable: usize,
 }
@@ -37,8 +40,9 @@ pub struct Replicas {
 impl<'a> Workloads<'a> {
     pub fn new(caches: &'a Caches, traffic: &'a Traffic, now: Timestamp) -> Self {
         let mut by_node: HashMap<_, Vec<_>> = HashMap::with_capacity(caches.nodes.iter().len());
-        let mut unschedulable = Vec::new();
+        let (mut unschedulable, mut released) = (Vec::new(), HashSet::default());
         for pod in caches.pods.iter() {
+            released.extend(pod.released());
             match &pod.node {
                 Some(node) => by_node.entry(node.as_str()).or_default().push(pod),
                 None => unschedulable.extend(pod.is_stranded().then_some(pod)),
@@ -51,6 +55,7 @@ impl<'a> Workloads<'a> {
             .for_each(|budget| budgets.entry(budget.namespace.as_str()).or_default().push(budget));
         Self {
             unschedulable,
+            released,
             by_node,
             budgets,
             selecting: RefCell::default(),
@@ -163,6 +168,7 @@ impl<'a> Workloads<'a> {
             for pod in self.caches.pods.iter() {
                 if let Some(owner) = pod.owner_of(OwnerKind::Replicated) {
                     let replicas = by_owner.entry(owner).or_default();
+                    replicas.live += usize::from(pod.holds_drain() && !pod.is_leaving());
                     replicas.ready += usize::from(pod.is_ready() && !pod.evicted);
                     replicas.unschedulable += usize::from(pod.is_stranded());
                 }

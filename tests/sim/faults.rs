@@ -23,12 +23,19 @@ fn tell(mut rng: Rng) {
         .with(App::new("free", rng.usize(..4)))
         .with(App::new("budgeted", rng.usize(2..5)))
         .with_budget("budget", "budgeted", 1);
+    let policy = json!({
+        "gateTimeout": "30s", "forceAfter": "30s", "failureBudget": rng.u8(1..4), "canarySize": rng.u8(..3),
+        "soakTime": "20s", "onFailure": rng.choice(["Halt", "Rollback"]), "replaceFirst": rng.bool(),
+    });
+    if rng.bool() {
+        sim = sim.with_policy("default", policy);
+    }
     sim.faults.chaos = Some(rng.fork());
     for _ in 0..rng.usize(1..8) {
         let machine = rng.choice(sim.machines()).map(String::from);
         let node = rng.choice(sim.server.list(Kind::Node));
         match (rng.u8(..10), machine, node) {
-            (0..3, ..) => sim.set_class(rng.choice(["a", "b", "c", "broken"]).unwrap()),
+            (0..3, ..) => sim.set_class(rng.choice(["a", "b", "c", "broken", "sick"]).unwrap()),
             (3, ..) => sim.roll_back_to("previous"),
             (4 | 5, ..) => sim.scale(rng.usize(1..7)),
             (6, ..) => sim.pause(rng.bool()),
@@ -53,14 +60,21 @@ fn tell(mut rng: Rng) {
     sim.faults.chaos = None;
     sim.run_until(|sim| sim.web()["metadata"]["annotations"][landfall::api::keys::ROLLBACK_TO].is_null());
     sim.pause(false);
+    sim.server.remove(Kind::Policy, "default");
     sim.set_class("b");
     sim.run_for(5);
+    sim.resume();
     // A pool that was scaled down too far can leave the budget's pods with nowhere to go.
     let is_done = |sim: &Sim| sim.condition("Progressing")["reason"] == "NewMachineSetAvailable";
     sim.run_until(|sim| is_done(sim) || (sim.second() > 1500 && sim.waiting().contains("default/budget")));
     sim.server.remove(Kind::Budget, "budget");
     sim.settle();
     sim.run_until(|sim| sim.server.all(Kind::Pod).all(is_ready));
+    assert!(
+        sim.server
+            .all(Kind::Pod)
+            .all(|pod| pod["metadata"]["labels"][landfall::api::keys::RELEASED_HASH].is_null())
+    );
     assert_eq!(json!(sim.machines().len()), sim.web()["spec"]["replicas"]);
     assert!(
         sim.machines().iter().all(|machine| machine[1..].parse::<u32>().is_ok() && machine.starts_with('b'))

@@ -46,17 +46,19 @@ fn it_rises_with_the_first_new_node_and_stands_to_the_end() {
     0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to replace: 4.
     0:00 taint   a1 a2 a3 a4
     1:00 fence   a1 a2 a3 a4
-    1:00 delete  a1
-    1:05 evict   2 from a2
-    1:10 create  b6
-    2:10 delete  a2
-    2:10 evict   2 from a3
+    1:00 evict   1 from a1
+    1:05 delete  a1
+    1:05 evict   1 from a2
+    1:10 evict   1 from a2
+    1:15 create  b6
+    2:15 delete  a2
     2:15 evict   2 from a3
-    2:20 create  b7
-    3:20 delete  a3
-    3:30 create  b8
-    4:30 delete  a4
-    4:40 event   RolloutComplete: Rolled to revision 2 in 4m 40s. Evictions: 24. Replacements on current nodes: 24, on outdated nodes: 0. Pods moved more than once: 0.
+    2:20 evict   2 from a3
+    2:25 create  b7
+    3:25 delete  a3
+    3:35 create  b8
+    4:35 delete  a4
+    4:45 event   RolloutComplete: Rolled to revision 2 in 4m 45s. Evictions: 24. Replacements on current nodes: 24, on outdated nodes: 0. Pods moved more than once: 0.
     ");
 }
 

@@ -3,11 +3,16 @@
 mod bad_input;
 mod faults;
 mod fence;
+mod forced;
+mod gate;
 mod model;
 mod moves;
 mod ownership;
+mod policy;
 mod rollback;
 mod rollout;
 mod scaling;
+mod stand_ins;
 mod steering;
+mod turns;
 mod waits;

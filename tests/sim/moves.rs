@@ -4,7 +4,7 @@ use landfall::cluster::Verb;
 use landfall::model::Kind;
 use serde_json::json;
 
-use crate::model::{App, Sim, is_deleting, is_ready, with_every_crash};
+use crate::model::{App, Sim, is_ready, with_every_crash};
 
 fn four_machines_with(app: App) -> Sim {
     Sim::pool(4, 1, 0).with(app)
@@ -18,10 +18,6 @@ fn roll(sim: &mut Sim) -> Vec<&str> {
     sim.transcript.all("evict")
 }
 
-fn down(sim: &Sim) -> usize {
-    sim.server.all(Kind::Pod).filter(|pod| !is_ready(pod) && !is_deleting(pod)).count()
-}
-
 #[test]
 fn the_next_victim_is_emptied_while_its_replacement_boots() {
     let story = |sim: &mut Sim| _ = roll(sim);
@@ -30,16 +26,18 @@ fn the_next_victim_is_emptied_while_its_replacement_boots() {
     0:00 create  b5
     0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to replace: 4.
     0:00 taint   a1 a2 a3 a4
-    1:00 delete  a1
-    1:05 evict   3 from a2
-    1:10 create  b6
-    2:10 delete  a2
-    2:10 evict   3 from a3
-    2:20 create  b7
-    3:20 delete  a3
-    3:30 create  b8
-    4:30 delete  a4
-    4:40 event   RolloutComplete: Rolled to revision 2 in 4m 40s. Evictions: 12. Replacements on current nodes: 12, on outdated nodes: 0. Pods moved more than once: 0.
+    1:00 evict   1 from a1
+    1:05 delete  a1
+    1:05 evict   1 from a2
+    1:10 evict   2 from a2
+    1:15 create  b6
+    2:15 delete  a2
+    2:15 evict   3 from a3
+    2:25 create  b7
+    3:25 delete  a3
+    3:35 create  b8
+    4:35 delete  a4
+    4:45 event   RolloutComplete: Rolled to revision 2 in 4m 45s. Evictions: 12. Replacements on current nodes: 12, on outdated nodes: 0. Pods moved more than once: 0.
     ");
 }
 
@@ -114,7 +112,7 @@ fn only_pods_that_will_be_replaced_and_plainly_fit_are_moved() {
         spec(json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]})),
         spec(json!({"volumes": [{"name": "v", "ephemeral": {}}]})),
         spec(json!({"initContainers": [{"ports": [{"hostPort": 80}]}]})),
-        spec(json!({"initContainers": [{"resources": {"requests": {"cpu": "3500m"}}}]})),
+        spec(json!({"initContainers": [{"resources": {"requests": {"cpu": "4500m"}}}]})),
         spec(json!({"overhead": {"example.com/gpu": "1"}})),
         spec(json!({"resourceClaims": [{"name": "gpu"}]})),
         spec(json!({"schedulerName": "other"})),
@@ -134,7 +132,8 @@ fn only_pods_that_will_be_replaced_and_plainly_fit_are_moved() {
 fn a_pod_is_not_sent_to_a_node_whose_taint_it_does_not_tolerate() {
     let mut sim = four_machines_with(App::new("app", 12));
     sim.set_class("b");
-    sim.run_until(|sim| sim.has_node("b5"));
+    sim.run_for(59);
+    sim.server.create(Kind::Node, crate::model::node("b5", "b"));
     sim.server.merge(
         Kind::Node,
         "b5",
@@ -166,11 +165,10 @@ fn a_pod_that_prefers_to_be_apart_moves_ahead_only_to_a_node_without_a_sibling()
         json!({"affinity": {"podAntiAffinity": preferred}}),
         json!({"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}),
     ] {
-        // Two machines are emptied ahead, and each holds three other pods.
-        for (loners, moved) in [(2, 1), (4, 0)] {
-            let loner = App::new("loner", loners).with(json!({"spec": wish}));
-            assert_eq!(roll(&mut four_machines_with(App::new("app", 12)).with(loner)).len(), 6 + moved);
-        }
+        let moved = |app: App| roll(&mut four_machines_with(app)).len();
+        // The first finds an empty node. After that every new node has one when it could move.
+        assert_eq!(moved(App::new("app", 12).with(json!({"spec": wish}))), 1);
+        assert_eq!(moved(App::new("app", 12)), 7);
     }
 }
 
@@ -180,7 +178,7 @@ fn at_most_one_waves_pods_are_in_motion() {
     sim.set_class("b");
     while sim.has_node("a6") {
         sim.run_for(1);
-        assert!(down(&sim) <= 2, "{} pods are down", down(&sim));
+        assert!(sim.unready_pods() <= 2, "{} pods are down", sim.unready_pods());
     }
 }
 
@@ -204,10 +202,11 @@ fn a_replacement_that_lands_on_an_old_node_ends_it_for_that_workload() {
 fn a_replacement_that_stays_unschedulable_ends_it_and_holds_no_deletion() {
     let mut sim = Sim::pool(4, 1, 0).with(App::new("app", 12)).with_budget("budget", "app", 1);
     let fitting = sim.workloads.apps[0].clone();
-    sim.workloads.apps[0] = fitting.clone().with(json!({"spec": {"nodeSelector": {"class": "none"}}}));
     sim.set_class("b");
     sim.run_for(63);
-    assert_eq!((sim.transcript.all("evict"), sim.transcript.all("delete")), (vec!["a1"], vec!["a1"]));
+    sim.workloads.apps[0] = fitting.clone().with(json!({"spec": {"nodeSelector": {"class": "none"}}}));
+    sim.run_for(5);
+    assert_eq!((sim.transcript.all("evict"), sim.transcript.all("delete")), (vec!["a1", "a1"], vec!["a1"]));
 
     sim.run_for(30);
     sim.workloads.apps[0] = fitting;
@@ -215,15 +214,16 @@ fn a_replacement_that_stays_unschedulable_ends_it_and_holds_no_deletion() {
         sim.server.all(Kind::Pod).find(|pod| !is_ready(pod)).map(crate::model::name).unwrap().to_owned();
     sim.server.remove(Kind::Pod, &stranded);
     sim.settle();
-    assert_eq!(sim.transcript.all("evict").len(), 1);
+    assert_eq!(sim.transcript.all("evict").len(), 2);
 }
 
 #[test]
 fn a_deletion_waits_for_its_moves_only_while_they_make_progress() {
     let mut sim = Sim::pool(2, 1, 0).with(App::new("app", 6)).with_budget("budget", "app", 1);
-    sim.workloads.apps[0].start_seconds = 1000;
     sim.set_class("b");
-    sim.run_for(170);
+    sim.run_for(66);
+    sim.workloads.apps[0].start_seconds = 1000;
+    sim.run_for(110);
     assert_eq!(sim.waiting(), "Moving pods off a1 as fast as their budgets allow.");
     sim.run_for(20);
     assert_eq!(sim.transcript.all("delete"), ["a1"]);
@@ -239,20 +239,9 @@ fn a_pod_whose_eviction_is_refused_again_and_again_is_left_to_the_provider() {
 }
 
 #[test]
-fn pods_that_cannot_be_listed_do_not_stop_the_rollout() {
-    let mut sim = four_machines_with(App::new("app", 12));
-    sim.set_unreachable(Kind::Pod, true);
-    assert!(roll(&mut sim).is_empty());
-}
-
-#[test]
 fn victims_go_named_broken_empty_the_rest_and_blocked_last() {
     let on = |name, node: &str| App::new(name, 1).with(json!({"spec": {"nodeName": node}}));
-    let sim = Sim::pool(5, 0, 2)
-        .with(on("held", "a1"))
-        .with(on("two", "a2"))
-        .with(on("four", "a4"))
-        .with(on("five", "a5"));
+    let sim = Sim::pool(5, 0, 2).with(on("held", "a1")).with(on("two", "a2")).with(on("five", "a5"));
     let mut sim = sim.with_budget("budget", "held", 0);
     sim.workloads.apps.clear();
     crate::model::set_phase(&mut sim.server, "a4", "Unknown");

@@ -50,7 +50,8 @@ fn the_warning_comes_first_even_when_the_machine_could_go_at_once() {
 
 #[test]
 fn many_blocked_machines_are_all_drained_in_their_turn() {
-    let mut sim = Sim::pool(8, 8, 0).with(App::new("db", 8)).with_budget("db", "db", 0);
+    let mut sim =
+        Sim::pool(8, 8, 0).with(App::new("db", 8)).with(App::new("free", 8)).with_budget("db", "db", 0);
     sim.set_class("b");
     sim.run_for(80);
     assert_eq!(sim.transcript.all("delete").len(), 8);

@@ -1173,3 +1173,219 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutpolicies.landfall.dev
+spec:
+  group: landfall.dev
+  names:
+    kind: RolloutPolicy
+    listKind: RolloutPolicyList
+    plural: rolloutpolicies
+    shortNames:
+    - rop
+    singular: rolloutpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.selector
+      name: Selector
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Rules for the rollouts of the MachineDeployments in its namespace.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The rules for one pool, with every field decided.
+            properties:
+              canarySize:
+                description: How many machines are replaced before the soak time. It rounds up.
+                minimum: 0
+                pattern: ^[0-9]{1,4}%$
+                x-kubernetes-int-or-string: true
+              drainTimeout:
+                description: "For the built-in providers: when a drain passes disruption budgets. A machine's own value wins."
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              failureBudget:
+                description: >-
+                  How many new machines may fail before the rollout has. By default 10%, and at
+                  least 3.
+                minimum: 0
+                pattern: ^[0-9]{1,4}%$
+                x-kubernetes-int-or-string: true
+              forceAfter:
+                description: >-
+                  How long every machine of an old set must be broken before those with a node
+                  are replaced at once.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              gateTimeout:
+                description: >-
+                  How long a rollout waits for pods or node conditions on its new nodes before it
+                  has failed.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              maxPoolsDraining:
+                description: >-
+                  How many of the pools that get this field from this policy may be draining at
+                  once.
+                format: int32
+                minimum: 1
+                type: integer
+              maxSurge:
+                description: A count, or a percentage that rounds up. A deployment's own value wins.
+                minimum: 0
+                pattern: ^[0-9]{1,4}%$
+                x-kubernetes-int-or-string: true
+              maxUnavailable:
+                description: A count, or a percentage that rounds down. A deployment's own value wins.
+                minimum: 0
+                pattern: ^[0-9]{1,4}%$
+                x-kubernetes-int-or-string: true
+              moveAhead:
+                description: Evict pods from the next machines while their replacements boot.
+                type: boolean
+              nodeConditions:
+                description: |-
+                  What must hold on a new node for it to count as available. By default, that none of the machine's
+                  own nodeConditions is raised.
+                items:
+                  properties:
+                    status:
+                      description: A condition that a node does not report counts as False.
+                      enum:
+                      - "True"
+                      - "False"
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              onFailure:
+                description: What a rollout does when it has failed.
+                enum:
+                - Halt
+                - Rollback
+                type: string
+              order:
+                description: >-
+                  Pools with a lower number finish first. Control-plane and etcd pools go before
+                  all others.
+                format: int32
+                type: integer
+              replaceFirst:
+                description: Have a second pod ready before evicting the only replica of a Deployment.
+                type: boolean
+              rolling:
+                description: False skips the pool. It still scales and heals, and is reported as outdated.
+                type: boolean
+              selector:
+                description: |-
+                  The deployments that it is for, by their own labels and their template's. A policy with no selector
+                  is the default for its namespace, and one with a selector overrides that field by field.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              soakTime:
+                description: How long the canaries must serve before the rollout goes on.
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              steering:
+                description: How pods are kept off old nodes.
+                enum:
+                - Prefer
+                - Fence
+                - "Off"
+                type: string
+              unreachableTimeout:
+                description: "For the built-in providers: how long a deleted pod is waited for on an unreachable node."
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              volumeDetachTimeout:
+                description: "For the built-in providers: how long volumes may take to detach."
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              windows:
+                description: >-
+                  If there are any, machines are retired only while one is open. Rollbacks run at
+                  any time.
+                items:
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                      type: string
+                    schedule:
+                      description: "When it opens: minute, hour, day of the month, month and day of the week."
+                      pattern: ^\s*([0-9A-Za-z*?,/#-]+\s+){4}[0-9A-Za-z*?,/#-]+\s*$
+                      type: string
+                    timeZone:
+                      description: Such as Europe/Berlin. UTC if it is absent.
+                      pattern: ^(UTC|[A-Z][A-Za-z]+(/[A-Za-z0-9_+-]+)+)$
+                      type: string
+                  required:
+                  - schedule
+                  - duration
+                  type: object
+                maxItems: 64
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources: {}

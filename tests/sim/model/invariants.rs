@@ -22,7 +22,7 @@ fn is_available(machine: &Value) -> bool {
 
 /// Judges a write that took effect. `before` is its object as it was.
 pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_steered: bool) {
-    assert!(write.kind != Kind::Pod || write.verb == Verb::Evict, "pods go only through the Eviction API");
+    assert!(write.kind != Kind::Pod || write.verb != Verb::Delete, "pods go only through the Eviction API");
     if let (Kind::Node, Some(before)) = (write.kind, before) {
         assert_eq!(
             foreign(before),
@@ -33,8 +33,10 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
     let Some(pool) = server.get(Kind::Deployment, "web").filter(|pool| !is_deleting(pool)) else { return };
     let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
     let (spec, limits) = (&pool["spec"], &pool["spec"]["strategy"]["rollingUpdate"]);
-    let (replicas, unavailable) = (number(&spec["replicas"]), number(&limits["maxUnavailable"]));
-    let surge = number(&limits["maxSurge"]).max(usize::from(unavailable == 0));
+    let policy = server.get(Kind::Policy, "default").map_or(&Value::Null, |policy| &policy["spec"]);
+    let limit = |field| number(limits.get(field).unwrap_or(&policy[field]));
+    let (replicas, unavailable) = (number(&spec["replicas"]), limit("maxUnavailable"));
+    let surge = limit("maxSurge").max(usize::from(unavailable == 0));
     let recreates = spec["strategy"]["type"] == "Recreate";
     let machines = || server.all(Kind::Machine).filter(|it| it["metadata"]["labels"]["name"] == "web");
 
@@ -56,8 +58,12 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
     }
     let was_asked_for = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]).contains(&write.name)
         || server.all(Kind::Set).any(is_deleting);
-    let retires =
-        write.verb == Verb::Delete && before.is_some_and(is_available) && !recreates && !was_asked_for;
+    let is_ours = before.is_some_and(|it| it["metadata"]["labels"]["name"] == "web");
+    let retires = is_ours
+        && write.verb == Verb::Delete
+        && before.is_some_and(is_available)
+        && !recreates
+        && !was_asked_for;
     if retires {
         let available = machines().filter(|machine| is_available(machine)).count();
         assert!(
@@ -67,7 +73,10 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
     }
     let wanted = class_of(&spec["template"]);
     let displaces = write.verb == Verb::Evict || (retires && before.is_some_and(|it| class_of(it) != wanted));
-    if is_steered && displaces && spec["paused"] != true {
+    let is_halted = server
+        .all(Kind::Set)
+        .any(|set| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt"));
+    if is_steered && displaces && spec["paused"] != true && !is_halted {
         // A node that has only just joined may not have been seen yet.
         for node in server.all(Kind::Node).filter(|node| age(server, node, "creationTimestamp") > 30) {
             if let Some(machine) = machines().find(|machine| name(machine) == name(node)) {

@@ -18,10 +18,10 @@ pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize)
 }
 
 impl Sim {
-    /// A settled pool of class a, whose machines are a1, a2 and so on. Classes b, c and broken exist too.
+    /// A settled pool of class a, whose machines are a1, a2 and so on. Classes b, c, broken and sick exist too.
     pub fn pool(replicas: usize, surge: usize, unavailable: usize) -> Self {
         let mut sim = Self::empty();
-        for class in ["a", "b", "c", "broken"] {
+        for class in ["a", "b", "c", "broken", "sick"] {
             sim.server.create(Kind::Class, json!({"metadata": {"name": class}}));
         }
         sim.server.create(Kind::Deployment, deployment("web", replicas, surge, unavailable));
@@ -50,6 +50,29 @@ impl Sim {
     pub fn with_spec(mut self, spec: Value) -> Self {
         self.edit(json!({"spec": spec}));
         self.settled()
+    }
+
+    /// Adds a policy. One with no selector is the namespace's default.
+    pub fn with_policy(mut self, name: &str, spec: Value) -> Self {
+        self.server.create(Kind::Policy, json!({"metadata": {"name": name}, "spec": spec}));
+        self.settled()
+    }
+
+    pub fn with_pool(mut self, pool: Value) -> Self {
+        self.server.create(Kind::Deployment, pool);
+        self.settled()
+    }
+
+    pub fn resume(&mut self) {
+        self.act("landfall resume".into(), &json!({"metadata": {"annotations": {keys::RESUME: "now"}}}));
+    }
+
+    pub fn waits_for(&self) -> &str {
+        text(&self.condition("Waiting")["reason"])
+    }
+
+    pub fn unready_pods(&self) -> usize {
+        self.server.all(Kind::Pod).filter(|pod| !is_ready(pod) && !is_deleting(pod)).count()
     }
 
     /// Adds nodes of no pool that take no pods, until the cluster has this many.

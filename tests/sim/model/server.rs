@@ -238,6 +238,7 @@ fn update(kind: Kind, change: Change<Value>) -> Update {
         Kind::Set => Update::Set(decode(change)),
         Kind::Machine => Update::Machine(decode(change)),
         Kind::Class => Update::Class(decode(change)),
+        Kind::Policy => Update::Policy(decode(change)),
         Kind::Node => Update::Node(decode(change)),
         Kind::Pod => Update::Pod(decode(change)),
         Kind::Budget => Update::Budget(decode(change)),

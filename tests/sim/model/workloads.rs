@@ -1,5 +1,6 @@
 //! The parts of Kubernetes that make, place, run and protect pods.
 
+use landfall::api::keys;
 use landfall::model::Kind;
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ pub struct App {
 impl App {
     pub fn new(name: &'static str, replicas: usize) -> Self {
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
-        let template = json!({"metadata": {"labels": {"app": name}, "ownerReferences": [owner]}, "spec": {}});
+        let template = json!({"metadata": {"labels": {"app": name, keys::POD_TEMPLATE_HASH: "1"}, "ownerReferences": [owner]}, "spec": {}});
         Self { name, replicas, start_seconds: 5, ignores_soft_taint: false, template }.millicpu(400)
     }
 
@@ -56,11 +57,21 @@ pub struct Workloads {
 impl Workloads {
     pub fn step(&mut self, server: &mut Server) {
         for app in self.apps.clone() {
-            let live = server
-                .all(Kind::Pod)
-                .filter(|pod| pod["metadata"]["labels"]["app"] == app.name && !is_deleting(pod));
-            for _ in live.count()..app.replicas {
+            let is_own = |pod: &&Value| {
+                let labels = &pod["metadata"]["labels"];
+                labels["app"] == app.name && labels[keys::RELEASED_HASH].is_null() && !is_deleting(pod)
+            };
+            let mut live = Vec::from_iter(server.all(Kind::Pod).filter(is_own).cloned());
+            for _ in live.len()..app.replicas {
                 self.create(server, app.name, app.template.clone());
+            }
+            live.sort_by_key(|pod| !is_ready(pod));
+            live.iter().skip(app.replicas).for_each(|surplus| server.delete(Kind::Pod, name(surplus)));
+            for orphan in
+                live.iter().filter(|pod| pod["metadata"]["ownerReferences"][0]["controller"] == false)
+            {
+                let owners = &app.template["metadata"]["ownerReferences"];
+                server.merge(Kind::Pod, name(orphan), &json!({"metadata": {"ownerReferences": owners}}));
             }
         }
         self.run_daemons(server);
@@ -72,7 +83,9 @@ impl Workloads {
             let pods = || server.all(Kind::Pod).filter(|pod| selects(&budget, pod) && !is_deleting(pod));
             let (expected, healthy) =
                 (pods().count() as u64, pods().filter(|pod| is_ready(pod)).count() as u64);
-            let needed = expected.saturating_sub(budget["spec"]["maxUnavailable"].as_u64().unwrap());
+            let spare = || budget["spec"]["maxUnavailable"].as_u64().unwrap();
+            let needed =
+                budget["spec"]["minAvailable"].as_u64().unwrap_or_else(|| expected.saturating_sub(spare()));
             let status = json!({
                 "observedGeneration": budget["metadata"]["generation"], "expectedPods": expected, "currentHealthy": healthy,
                 "desiredHealthy": needed, "disruptionsAllowed": healthy.saturating_sub(needed),
@@ -119,12 +132,21 @@ fn run(server: &mut Server, pod: &Value, app: Option<&App>) {
                 json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}})
             }
         }
-    } else if age(server, pod, "creationTimestamp") >= app.map_or(0, |app| app.start_seconds) {
+    } else if age(server, pod, "creationTimestamp") >= app.map_or(0, |app| app.start_seconds)
+        && !is_sick(server, pod)
+    {
         json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
     } else {
         return;
     };
     server.merge(Kind::Pod, name(pod), &patch);
+}
+
+/// No pod starts on a node that is labelled with the class "sick".
+fn is_sick(server: &Server, pod: &Value) -> bool {
+    server
+        .get(Kind::Node, text(&pod["spec"]["nodeName"]))
+        .is_some_and(|node| node["metadata"]["labels"]["class"] == "sick")
 }
 
 /// The emptiest node that fits, and one without a soft taint if there is any.

@@ -1,0 +1,35 @@
+//! The node conditions that a new machine must meet to count as available.
+
+use super::Pool;
+use crate::api::Truth;
+use crate::model::{Cause, Node};
+
+/// What Gardener's providers watch when a machine names none.
+const USUAL: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
+
+/// Old machines are not judged: a condition that only the new image reports would condemn them all.
+pub fn apply(pool: &mut Pool) {
+    if !pool.is_rolling()
+        || pool.stored_record().is_some_and(|record| record.waived.contains(&Cause::NodeConditions))
+    {
+        return;
+    }
+    let Some(goal) = pool.goal() else { return };
+    let own = goal.template.spec()["nodeConditions"].as_str().unwrap_or(USUAL);
+    let required: Vec<(String, Truth)> = match &pool.policy.rules.node_conditions {
+        Some(required) => required.iter().map(|it| (it.kind.clone(), it.status)).collect(),
+        None => own.split(',').map(|kind| (kind.trim().into(), Truth::False)).collect(),
+    };
+    let unmet = |node: &Node| required.iter().find(|(kind, status)| node.condition(kind) != Some(*status));
+    let mut ailing = Vec::new();
+    for member in pool.current_mut().into_iter().flat_map(|current| &mut current.members) {
+        if let Some((node, (kind, status))) =
+            member.node.filter(|it| it.is_ready()).and_then(|it| Some((it, unmet(it)?)))
+        {
+            member.serves = false;
+            ailing
+                .extend((!member.is_leaving()).then(|| format!("{} ({kind} is not {status:?})", node.name)));
+        }
+    }
+    pool.ailing = ailing;
+}

@@ -1,0 +1,51 @@
+//! The budget for new machines that fail.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Context, Draft, Goal, Member, Pool};
+use crate::api::Phase;
+use crate::model::Record;
+
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(30);
+const LAST_RETRY: SignedDuration = SignedDuration::from_mins(10);
+/// The names go in an annotation.
+const MAX_BUDGET: usize = 1000;
+
+pub fn count(cx: &Context, pool: &Pool, draft: &mut Draft) {
+    let (Some(record), Some(current)) = (&mut draft.record, pool.current()) else { return };
+    for member in current.members.iter().filter(|member| is_charged(member)) {
+        if record.failed.len() < MAX_BUDGET && record.failed.insert(member.name().into()) {
+            record.last_failure = Some(cx.moment());
+        }
+    }
+}
+
+/// Such a machine stays until it has been counted, so that a crash loses none.
+pub fn is_uncounted(pool: &Pool, member: &Member, draft: &Draft) -> bool {
+    let is_in = |record: &Record| record.failed.contains(member.name());
+    draft.record.as_ref().is_some_and(is_in) && !pool.stored_record().is_some_and(is_in)
+}
+
+/// A lack of quota says nothing about the new machines, and ends by itself.
+fn is_charged(member: &Member) -> bool {
+    let code = member.machine.failure.as_ref().and_then(|failure| failure.error_code.as_deref());
+    member.machine.is(&Phase::Failed) && !member.is_leaving() && code != Some("ResourceExhausted")
+}
+
+pub fn is_spent(pool: &Pool, goal: &Goal, record: &Record) -> bool {
+    let usual = || goal.replicas.div_ceil(10).max(3);
+    let budget =
+        pool.policy.rules.failure_budget.map_or_else(usual, |amount| amount.rounded_up(goal.replicas));
+    charged(record) >= budget.clamp(1, MAX_BUDGET)
+}
+
+/// When the next new machine may be created, if that is still to come.
+pub fn retry_at(cx: &Context, record: &Record) -> Option<Timestamp> {
+    let doublings = charged(record).checked_sub(1)?.min(10);
+    let retry_at = record.last_failure?.checked_add((FIRST_RETRY * (1 << doublings)).min(LAST_RETRY)).ok()?;
+    (retry_at > cx.now).then_some(retry_at)
+}
+
+fn charged(record: &Record) -> usize {
+    record.failed.len().saturating_sub(record.forgiven)
+}

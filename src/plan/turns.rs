@@ -1,0 +1,128 @@
+//! Which pools may roll now. This is the one step that looks at all of them together.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::policy::Source;
+use super::{Context, Pool, Wait, forced, halt, record};
+
+const ROLES: [&str; 3] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+];
+
+/// Sets each pool's hold and brake.
+pub fn decide(cx: &Context, pools: &mut [Pool]) {
+    for pool in pools.iter_mut() {
+        pool.hold = own_hold(cx, pool);
+    }
+    let line: Vec<_> = (0..pools.len()).filter(|index| is_in_line(&pools[*index])).collect();
+    let control_plane: Vec<_> =
+        line.iter().copied().filter(|index| is_control_plane(&pools[*index])).collect();
+    let rank =
+        |pools: &[Pool], index: usize| (!control_plane.contains(&index), pools[index].policy.rules.order);
+    if let Some(&first) = line.iter().min_by_key(|index| rank(pools, **index)) {
+        for &index in
+            line.iter().filter(|index| rank(pools, **index) > rank(pools, first)).collect::<Vec<_>>()
+        {
+            // A rollback undoes harm, and waits for no other pool's rollout.
+            if !record::is_rollback(&pools[index]) {
+                let behind = pools[first].name().into();
+                pools[index].hold.get_or_insert(Wait::Queued { behind });
+            }
+        }
+    }
+
+    for (index, wait) in over_the_limit(pools, control_plane.clone(), 1) {
+        pools[index].hold.get_or_insert(wait);
+    }
+    let mut limited: BTreeMap<(Source, u32), Vec<usize>> = BTreeMap::new();
+    for &index in &line {
+        let policy = &pools[index].policy;
+        if let Some((limit, source)) =
+            policy.rules.max_pools_draining.zip(policy.sources.get("maxPoolsDraining"))
+        {
+            limited.entry((*source, limit.get())).or_default().push(index);
+        }
+    }
+    for ((_, limit), group) in limited {
+        for (index, wait) in over_the_limit(pools, group, limit as usize) {
+            pools[index].brake = Some(wait);
+        }
+    }
+
+    for index in control_plane {
+        if let Some(Ok(goal)) = &mut pools[index].checked {
+            goal.slow_to_one_at_a_time();
+        }
+    }
+    // What is wholly broken has nothing left to protect, so the pool surges for it and retires nothing else.
+    for pool in pools.iter_mut().filter(|pool| forced::broken_sets(cx, pool).next().is_some()) {
+        if let Some(Wait::Queued { .. } | Wait::OutsideWindow { .. } | Wait::Halted { .. }) = pool.hold {
+            pool.brake = pool.hold.take();
+        }
+    }
+}
+
+fn own_hold(cx: &Context, pool: &Pool) -> Option<Wait> {
+    let rules = &pool.policy.rules;
+    if pool.goal()?.paused {
+        let nodes = pool.members().filter_map(|member| member.node);
+        return Some(Wait::Paused { tainted: nodes.filter(|node| node.marks.soft_taint).count() });
+    }
+    if !pool.is_outdated() {
+        return pool.halt().map(halt::wait);
+    }
+    if let Some(cause) = &pool.policy.error {
+        return Some(Wait::BadPolicy { cause: cause.clone() });
+    }
+    if !rules.rolling {
+        return Some(Wait::SwitchedOff);
+    }
+    let is_closed =
+        || !rules.windows.is_empty() && !rules.windows.iter().any(|window| window.is_open(cx.now));
+    pool.halt().map(halt::wait).or_else(|| {
+        let opens = || rules.windows.iter().filter_map(|window| window.next_opening(cx.now)).min();
+        (!record::is_rollback(pool) && is_closed())
+            .then(|| Wait::OutsideWindow { opens: opens().unwrap_or(Timestamp::MAX) })
+    })
+}
+
+/// From the change of its template until its last new machine is up, or while its failure stands.
+fn is_in_line(pool: &Pool) -> bool {
+    let Some(deployment) = pool.deployment.filter(|it| !it.meta.is_deleting()) else { return false };
+    let is_unfinished = pool.is_outdated() || (pool.stored_record().is_some() && !pool.is_complete());
+    pool.policy.rules.rolling
+        && !pool.is_left_alone()
+        && (is_unfinished || halt::has_rolled_back(pool, deployment))
+}
+
+fn is_control_plane(pool: &Pool) -> bool {
+    // The template is what is known while the nodes are not.
+    let intended = pool.goal().map(|goal| &goal.template.spec()["nodeTemplate"]["metadata"]["labels"]);
+    let mut nodes = pool.members().filter_map(|member| member.node);
+    intended.is_some_and(|labels| ROLES.iter().any(|role| labels.get(role).is_some()))
+        || nodes.any(|node| ROLES.iter().any(|role| node.labels.contains_key(*role)))
+}
+
+/// The oldest rollouts have the turns. One whose start is not stored yet might prove older than any, so it
+/// keeps a turn free and does not use it. That way no turn is ever taken from a pool that has begun.
+fn over_the_limit(pools: &[Pool], mut group: Vec<usize>, limit: usize) -> Vec<(usize, Wait)> {
+    let started = |index: usize| pools[index].stored_record().map(|record| record.started);
+    let has_begun =
+        |pool: &Pool| pool.stored_record().is_some() && !matches!(pool.hold, Some(Wait::Queued { .. }));
+    group.retain(|index| {
+        has_begun(&pools[*index])
+            || (pools[*index].hold.is_none() && pools[*index].is_outdated() && pools[*index].goal().is_some())
+    });
+    if group.len() <= limit {
+        return Vec::new();
+    }
+    group.sort_by_key(|index| started(*index));
+    let waits =
+        group.iter().enumerate().filter(|(place, index)| *place >= limit || started(**index).is_none());
+    let behind = |place: usize| pools[group[usize::from(place == 0)]].name().into();
+    waits.map(|(place, index)| (*index, Wait::Queued { behind: behind(place) })).collect()
+}
