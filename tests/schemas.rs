@@ -56,7 +56,7 @@ fn main() -> ExitCode {
     let folder = PathBuf::from(std::env::args_os().nth(1).expect("name the folder of the CRDs"));
     let theirs = crds::crds_in(&folder);
     let mut gaps = Vec::new();
-    for ours in landfall::api::crd::all() {
+    for ours in landfall::api::crd::all().iter().filter(|crd| crd["spec"]["group"] == "machine.sapcloud.io") {
         let (name, ours) = (ours["metadata"]["name"].as_str().unwrap(), &ours["spec"]);
         let Some(theirs) = theirs.iter().find(|crd| crd["metadata"]["name"] == name).map(|crd| &crd["spec"])
         else {

@@ -1,6 +1,7 @@
 //! CustomResourceDefinitions, generated from the types.
 
 use k8s_openapi::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -134,6 +135,15 @@ pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
 /// schemars would make a `oneOf` of variants with comments, which Kubernetes does not take.
 pub(super) fn one_of<T: clap::ValueEnum + serde::Serialize>(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "enum": T::value_variants()})
+}
+
+/// A label selector that takes only the operators that exist.
+pub(super) fn selector(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = generator.subschema_for::<LabelSelector>();
+    if let Some(operator) = schema.pointer_mut("/properties/matchExpressions/items/properties/operator") {
+        operator["enum"] = json!(["In", "NotIn", "Exists", "DoesNotExist"]);
+    }
+    schema
 }
 
 pub(super) fn keep_unknown_fields(schema: &mut Schema) {

@@ -26,11 +26,14 @@ pub struct RolloutPolicy {
 
 resource!(RolloutPolicy, "rolloutpolicies", "landfall.dev");
 
+/// A field that is left out is inherited.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
 struct RolloutPolicySpec {
     /// The deployments that it is for, by their own labels and their template's. A policy with no selector
     /// is the default for its namespace, and one with a selector overrides that field by field.
+    #[schemars(schema_with = "super::crd::selector")]
+    #[serde(default)]
     selector: Option<LabelSelector>,
     #[serde(flatten)]
     rules: Rules,

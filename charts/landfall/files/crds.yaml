@@ -1209,7 +1209,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: The rules for one pool, with every field decided.
+            description: A field that is left out is inherited.
             properties:
               canarySize:
                 description: How many machines are replaced before the soak time. It rounds up.
@@ -1317,6 +1317,11 @@ spec:
                           description: >-
                             operator represents a key's relationship to a set of values. Valid operators
                             are In, NotIn, Exists and DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
                           type: string
                         values:
                           description: >-
