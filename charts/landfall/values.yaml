@@ -21,9 +21,11 @@ rbac:
   create: true
 
 controller:
-  # prefer, fence or off
+  # The defaults for pools whose policy does not say. Steering is prefer, fence or off.
   steering: prefer
   moveAhead: true
+  # Lets the controller patch every pod, which a policy with `replaceFirst` needs.
+  allowReplaceFirst: false
   logFormat: json
   # 4 or more also logs each write.
   verbosity: 0
@@ -106,6 +108,9 @@ monitoring:
     runbookUrl: ""
     alerts:
       LandfallRolloutStalled: {enabled: true, for: 30m, severity: warning}
+      LandfallRolloutHalted: {enabled: true, for: 1m, severity: warning}
+      LandfallAutomaticRollback: {enabled: true, for: 0s, severity: warning}
+      LandfallInvalidPolicy: {enabled: true, for: 5m, severity: warning}
       LandfallDrainBlocked: {enabled: true, for: 15m, severity: warning}
       LandfallPodsLandingOnOldNodes: {enabled: true, for: 5m, severity: info}
       LandfallMarksLeftAtRest: {enabled: true, for: 15m, severity: warning}

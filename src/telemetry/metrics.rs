@@ -69,9 +69,11 @@ struct PoolMetrics {
     active: IntGaugeVec,
     progress: GaugeVec,
     started: IntGaugeVec,
+    failed: IntGaugeVec,
     waiting: IntGaugeVec,
     rollouts: IntCounterVec,
     rollbacks: IntCounterVec,
+    forced: IntCounterVec,
     evictions: IntCounterVec,
     landings: IntCounterVec,
     moved_again: IntCounterVec,
@@ -93,9 +95,11 @@ impl PoolMetrics {
             active: gauge("rollout_active", &[], "1 during a rollout, also while it is paused.")?,
             progress: ratio("rollout_progress_ratio", "How far the rollout has come. 1 at rest.")?,
             started: gauge("rollout_start_time_seconds", &[], "When the rollout under way began.")?,
+            failed: gauge("rollout_failed_machines", &[], "New machines that have failed in this rollout.")?,
             waiting: gauge("waiting", &["reason"], "1 for each reason that a pool waits for.")?,
-            rollouts: counter("rollouts_total", &["event"], "Rollouts started, completed or abandoned.")?,
-            rollbacks: counter("rollbacks_total", &["result"], "Requests for a rollback, by their result.")?,
+            rollouts: counter("rollouts_total", &["event"], "Rollouts that began, halted or ended.")?,
+            rollbacks: counter("rollbacks_total", &["result"], "Rollbacks: accepted, refused or automatic.")?,
+            forced: counter("forced_upgrades_total", &[], "Wholly broken sets that were replaced by force.")?,
             evictions: counter("evictions_total", &[], "Pods evicted from outdated nodes, by anyone.")?,
             landings: counter(
                 "replacement_pods_total",
@@ -140,19 +144,25 @@ impl PoolMetrics {
         if let Some(record) = &plan.record {
             self.started.with_label_values(&[name]).set(record.started.as_second());
         }
+        self.failed
+            .with_label_values(&[name])
+            .add(plan.record.as_ref().map_or(0, |it| it.failed.len() as i64));
         plan.waits.iter().for_each(|wait| self.waiting.with_label_values(&[name, wait.reason()]).set(1));
 
         for (counter, label, reason) in [
             (&self.rollouts, "started", "RolloutStarted"),
+            (&self.rollouts, "halted", "RolloutHalted"),
             (&self.rollouts, "completed", "RolloutComplete"),
             (&self.rollouts, "abandoned", "RolloutAbandoned"),
             (&self.rollbacks, "accepted", "DeploymentRollback"),
+            (&self.rollbacks, "automatic", "AutomaticRollback"),
             (&self.rollbacks, "refused", "RollbackRevisionNotFound"),
             (&self.rollbacks, "refused", "RollbackClassNotFound"),
             (&self.rollbacks, "refused", "RollbackTemplateUnchanged"),
         ] {
             counter.with_label_values(&[name, label]).inc_by(engine.recorder().count(uid, reason));
         }
+        self.forced.with_label_values(&[name]).inc_by(engine.recorder().count(uid, "ForcedUpgrade"));
         let totals = engine.snapshot().traffic.totals(uid);
         self.evictions.with_label_values(&[name]).inc_by(totals.evictions);
         self.landings.with_label_values(&[name, "current"]).inc_by(totals.landed_on_current);

@@ -28,11 +28,98 @@ tests:
           - exp_labels: {namespace: default, job: landfall, severity: warning, pool: stuck}
             exp_annotations:
               summary: A rollout makes no progress.
-              description: Pool stuck is not paused and replaces no machine. `kubectl landfall status` says why.
+              description: Pool stuck is not held and replaces no machine. `kubectl landfall status` says why.
           - exp_labels: {namespace: default, job: landfall, severity: warning, pool: typo}
             exp_annotations:
               summary: A rollout makes no progress.
-              description: Pool typo is not paused and replaces no machine. `kubectl landfall status` says why.
+              description: Pool typo is not held and replaces no machine. `kubectl landfall status` says why.
+
+  - name: A pool that is held on purpose is not stalled, and may keep its marks
+    interval: 1m
+    input_series:
+      - series: landfall_waiting{namespace="default", job="landfall", pool="off", reason="Outdated"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="off"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="off", mark="soft_taint"}
+        values: 3x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="closed", reason="OutsideWindow"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="closed"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="closed", mark="soft_taint"}
+        values: 3x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="queued", reason="Queued"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="queued"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="queued", mark="soft_taint"}
+        values: 3x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="soaking", reason="Soaking"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="soaking"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="soaking", mark="soft_taint"}
+        values: 3x60
+    alert_rule_test:
+      - {alertname: LandfallRolloutStalled, eval_time: 39m}
+      - {alertname: LandfallMarksLeftAtRest, eval_time: 59m}
+
+  - name: A halt and a bad policy each fire their own alert, and no other
+    interval: 1m
+    input_series:
+      - series: landfall_waiting{namespace="default", job="landfall", pool="web", reason="Halted"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="web"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="web", mark="soft_taint"}
+        values: 3x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="db", reason="InvalidPolicy"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="db"}
+        values: 1x39 0x20
+      - series: landfall_marked_nodes{namespace="default", job="landfall", pool="db", mark="soft_taint"}
+        values: 3x60
+    alert_rule_test:
+      - alertname: LandfallRolloutHalted
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: web}
+            exp_annotations:
+              summary: A rollout has halted, because its new machines are bad.
+              description: Pool web retires no more machines. `kubectl landfall status` names the pods, nodes or machines at fault.
+      - {alertname: LandfallInvalidPolicy, eval_time: 4m}
+      - alertname: LandfallInvalidPolicy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: db}
+            exp_annotations:
+              summary: A bad policy holds a rollout.
+              description: Pool db does not roll until its policy is mended. `kubectl landfall status` names the field.
+      - {alertname: LandfallRolloutStalled, eval_time: 39m}
+      - {alertname: LandfallMarksLeftAtRest, eval_time: 59m}
+
+  - name: An automatic rollback is reported for an hour, and the short halt before it is not
+    interval: 1m
+    input_series:
+      - series: landfall_waiting{namespace="default", job="landfall", pool="web", reason="Halted"}
+        values: _x9 1 stale
+      - series: landfall_rollbacks_total{namespace="default", job="landfall", pool="web", result="automatic"}
+        values: 0x9 1x70
+      - series: landfall_rollbacks_total{namespace="default", job="landfall", pool="db", result="accepted"}
+        values: 0x9 1x70
+    alert_rule_test:
+      - {alertname: LandfallRolloutHalted, eval_time: 9m}
+      - {alertname: LandfallRolloutHalted, eval_time: 10m}
+      - {alertname: LandfallAutomaticRollback, eval_time: 9m}
+      - alertname: LandfallAutomaticRollback
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: web}
+            exp_annotations:
+              summary: A rollout failed and was rolled back.
+              description: Pool web was put back on its last good template. Its RolloutHalted event says why.
+      - {alertname: LandfallAutomaticRollback, eval_time: 71m}
 
   - name: A blocked drain stays one alert under a new leader
     interval: 1m

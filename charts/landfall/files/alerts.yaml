@@ -1,13 +1,29 @@
 # The chart puts the labels that select one release in the place of $release.
+# In the place of $held it puts the waits that are deliberate, or have an alert of their own.
 # Each expression drops the pod's labels, so that an alert stays the same one under a new leader.
 
 LandfallRolloutStalled:
   expr: |
     max by (pool) (landfall_rollout_active{$release} == 1 or landfall_waiting{$release, reason="ClassMissing"})
-    unless on (pool) landfall_waiting{$release, reason="Paused"}
+    unless on (pool) landfall_waiting{$release, reason=~"$held"}
     unless on (pool) changes(landfall_rollout_progress_ratio{$release}[5m]) > 0
   summary: A rollout makes no progress.
-  description: Pool {{ $labels.pool }} is not paused and replaces no machine. `kubectl landfall status` says why.
+  description: Pool {{ $labels.pool }} is not held and replaces no machine. `kubectl landfall status` says why.
+
+LandfallRolloutHalted:
+  expr: max by (pool) (landfall_waiting{$release, reason="Halted"})
+  summary: A rollout has halted, because its new machines are bad.
+  description: Pool {{ $labels.pool }} retires no more machines. `kubectl landfall status` names the pods, nodes or machines at fault.
+
+LandfallAutomaticRollback:
+  expr: sum by (pool) (increase(landfall_rollbacks_total{$release, result="automatic"}[1h])) > 0
+  summary: A rollout failed and was rolled back.
+  description: Pool {{ $labels.pool }} was put back on its last good template. Its RolloutHalted event says why.
+
+LandfallInvalidPolicy:
+  expr: max by (pool) (landfall_waiting{$release, reason="InvalidPolicy"})
+  summary: A bad policy holds a rollout.
+  description: Pool {{ $labels.pool }} does not roll until its policy is mended. `kubectl landfall status` names the field.
 
 LandfallDrainBlocked:
   expr: max by (pool) (landfall_waiting{$release, reason="DrainBlocked"})
@@ -25,7 +41,7 @@ LandfallMarksLeftAtRest:
   expr: |
     max by (pool, mark) (landfall_marked_nodes{$release}) > 0
     unless on (pool) landfall_rollout_active{$release} == 1
-    unless on (pool) landfall_waiting{$release, reason="Paused"}
+    unless on (pool) landfall_waiting{$release, reason=~"$held"}
   summary: Nodes keep a mark of landfall's with no rollout under way.
   description: In pool {{ $labels.pool }}, {{ $value }} nodes still have the mark {{ $labels.mark }}.
 

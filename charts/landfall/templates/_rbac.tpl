@@ -10,6 +10,7 @@ control:
   - {apiGroups: [machine.sapcloud.io], resources: [machines], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [machine.sapcloud.io], resources: [machineclasses], verbs: [list, watch]}
   - {apiGroups: [machine.sapcloud.io], resources: [machinedeployments/status, machinesets/status, machines/status], verbs: [patch]}
+  - {apiGroups: [landfall.dev], resources: [rolloutpolicies], verbs: [list, watch]}
   # Some clusters ask for this before they accept an owner reference with blockOwnerDeletion.
   - {apiGroups: [machine.sapcloud.io], resources: [machinedeployments/finalizers, machinesets/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -18,12 +19,10 @@ target:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  {{- if .moveAhead }}
+  # For moving ahead and for the fence, which any policy may switch on.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  {{- end }}
-  {{- if eq .steering "fence" }}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  {{- end }}
+  {{- include "landfall.rules.replaceFirst" . | nindent 2 }}
 {{- end }}
 
 {{- define "landfall.rules.release" -}}
@@ -33,6 +32,8 @@ control:
   {{- include "landfall.rules.lease" "machine-controller-manager" | nindent 2 }}
 target:
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- include "landfall.rules.replaceFirst" . | nindent 2 }}
 {{- end }}
 
 {{- define "landfall.rules.simulated" -}}
@@ -84,6 +85,13 @@ targetNamespaces:
   # Bootstrap tokens.
   kube-system:
     - {apiGroups: [""], resources: [secrets], verbs: [get, create, delete]}
+{{- end }}
+
+{{/* Whoever may patch a pod may change its image, so this is granted only on request. */}}
+{{- define "landfall.rules.replaceFirst" -}}
+{{- if .allowReplaceFirst -}}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
 {{- end }}
 
 {{/* A create cannot be limited by name. */}}

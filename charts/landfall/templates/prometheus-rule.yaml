@@ -1,7 +1,8 @@
 {{- with .Values.monitoring.prometheusRule }}
 {{- if .enabled }}
 {{- $scope := dict "namespace" $.Release.Namespace "job" (include "landfall.fullname" $) }}
-{{- $alerts := $.Files.Get "files/alerts.yaml" | replace "$release" (printf "namespace=%q, job=%q" $scope.namespace $scope.job) | fromYaml -}}
+{{- $held := "Paused|Outdated|OutsideWindow|Queued|Soaking|Halted|InvalidPolicy" }}
+{{- $alerts := $.Files.Get "files/alerts.yaml" | replace "$held" $held | replace "$release" (printf "namespace=%q, job=%q" $scope.namespace $scope.job) | fromYaml -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- merge (include "landfall.metadata" (list $ "controller") | fromYaml) (pick . "labels") | toYaml | nindent 2 }}
