@@ -87,10 +87,10 @@ fn roll_under_the_charts_roles(rig: &Rig) -> [Process; 2] {
     rig.create(class("a"));
     rig.create(class("b").setting("bootTime", "1s"));
     rig.bring_up(pool("web", "a", 3));
-    rig.bring_up(
-        workload("shop", 6)
-            .with("spec.template.spec.tolerations", json!([{"key": keys::SIMULATED, "operator": "Exists"}])),
-    );
+    let tolerations = json!([{"key": keys::SIMULATED, "operator": "Exists"}]);
+    for (app, replicas) in [("shop", 6), ("solo", 1)] {
+        rig.bring_up(workload(app, replicas).with("spec.template.spec.tolerations", tolerations.clone()));
+    }
     rig.create(budget("shop", "maxUnavailable", 2));
     rig.guard("web");
     rig.patch(POOL, "web", field("spec.revisionHistoryLimit", 0));
@@ -157,19 +157,18 @@ fn its_pods_are_restricted_and_an_uninstall_keeps_every_machine() {
     assert!(unrestricted.unwrap_err().to_string().contains("PodSecurity"));
 
     let has_secrets = |account: &str, verb: &str, namespace: &str| {
-        let review = json!({"spec": {
+        rig.control.allows(json!({
             "user": user(account),
             "resourceAttributes": {"verb": verb, "resource": "secrets", "namespace": namespace},
-        }});
-        let answer =
-            rig.control.api.send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
-        answer.unwrap()["status"]["allowed"] == true
+        }))
     };
     for namespace in ["default", "kube-system"] {
         assert!(has_secrets("landfall-sidecar", "get", namespace));
         assert!(!["get", "list", "watch"].iter().any(|verb| has_secrets("landfall", verb, namespace)));
     }
     assert!(!has_secrets("landfall-sidecar", "get", "kube-public"));
+    let patch_pods = json!({"verb": "patch", "resource": "pods", "namespace": "default"});
+    assert!(!rig.control.allows(json!({"user": user("landfall"), "resourceAttributes": patch_pods})));
 
     rig.create(machine("solo", "a"));
     output_of(rig.control.as_admin(tool("helm").args(["uninstall", "landfall", "--no-hooks"])));
@@ -182,10 +181,11 @@ fn its_pods_are_restricted_and_an_uninstall_keeps_every_machine() {
 #[test]
 fn its_roles_are_enough_for_a_rollout_and_for_the_release_after_it() {
     let rig = Rig::start();
-    install(&rig, &[SIMULATED, "controller.steering=fence"]);
+    install(&rig, &[SIMULATED, "controller.allowReplaceFirst=true"]);
+    rig.create(manifest(POLICY, "default").with("spec", json!({"steering": "Fence", "replaceFirst": true})));
     let [controller, _provider] = roll_under_the_charts_roles(&rig);
     let requests = rig.control.requests(&user("landfall"));
-    assert!(requests.contains_key("watch daemonsets"), "{requests:?}");
+    assert!(["watch daemonsets", "patch pods"].iter().all(|it| requests.contains_key(*it)), "{requests:?}");
 
     rig.patch(CLASS, "a", field("providerSpec.neverJoins", true));
     rig.roll("web", "a");

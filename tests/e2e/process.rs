@@ -94,29 +94,24 @@ fn a_shutdown_in_mid_rollout_changes_no_mark() {
 #[test]
 fn metrics_follow_a_rollout_and_its_rollback() {
     let stage = Stage::with_web_and_shop(&[]);
-    let until_metric = |name: &str, labels: &[&str], value: Option<f64>| {
-        stage.until(&format!("{name}{labels:?} is {value:?}"), |_| {
-            stage.controller.metric(name, labels) == value
-        });
-    };
     assert_eq!(stage.controller.get("/healthz").0, 200);
-    until_metric("landfall_machines", &[r#"revision="1""#], Some(4.0));
+    stage.until_metric("landfall_machines", &[r#"revision="1""#], Some(4.0));
 
     stage.replace_one_machine();
-    until_metric("landfall_machines", &[r#"revision="2""#], Some(1.0));
-    until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(3.0));
+    stage.until_metric("landfall_machines", &[r#"revision="2""#], Some(1.0));
+    stage.until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(3.0));
 
     stage.annotate(POOL, "web", keys::ROLLBACK_TO, "previous");
-    until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(1.0));
+    stage.until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(1.0));
     stage.release();
     stage.until_settled("web", "a");
-    until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(0.0));
-    until_metric("landfall_rollbacks_total", &[], Some(1.0));
-    until_metric("landfall_rollouts_total", &[r#"event="started""#], Some(2.0));
-    until_metric("landfall_rollouts_total", &[r#"event="completed""#], Some(1.0));
+    stage.until_metric("landfall_marked_nodes", &[r#"mark="soft_taint""#], Some(0.0));
+    stage.until_metric("landfall_rollbacks_total", &[], Some(1.0));
+    stage.until_metric("landfall_rollouts_total", &[r#"event="started""#], Some(2.0));
+    stage.until_metric("landfall_rollouts_total", &[r#"event="completed""#], Some(1.0));
 
     stage.delete(POOL, "web");
-    until_metric("landfall_machines", &[], None);
+    stage.until_metric("landfall_machines", &[], None);
 }
 
 #[test]

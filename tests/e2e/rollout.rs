@@ -2,6 +2,7 @@
 
 use landfall::api::keys;
 
+use crate::provider::set_ready;
 use crate::rig::*;
 use crate::stage::*;
 
@@ -39,9 +40,7 @@ fn machines_that_are_being_deleted_use_up_the_surge() {
 
     let history = stage.since(&start);
     assert_eq!(history.peak(|state| state.all(MACHINE).count()), 5);
-    history.assert_always("four nodes serve", |state| {
-        state.all(NODE).filter(|node| node.is_ready() && !node.is_cordoned()).count() >= 4
-    });
+    history.assert_always("four nodes serve", |state| serving(state) >= 4);
 }
 
 #[test]
@@ -58,6 +57,52 @@ fn with_no_surge_old_machines_go_first() {
 
     stage.let_join("b", true);
     stage.until_complete("web", "b");
+}
+
+#[test]
+fn a_sick_machine_uses_up_a_place_in_the_budget_and_goes_first() {
+    let stage = Stage::new(&[]);
+    stage.bring_up(pool("web", "a", 5).limits(0, "50%"));
+    stage.bring_up(workload("shop", 10));
+    let sick = stage.now().names(NODE).remove(3);
+    set_ready(&stage, &sick, "False");
+    stage.until("the machine is unhealthy", |now| now.get(MACHINE, &sick).unwrap().phase() == "Unknown");
+    stage.let_join("b", false);
+    let start = stage.guard("web");
+
+    stage.roll("web", "b");
+
+    stage.until("two machines have made way", |now| now.of_class(MACHINE, "b").len() == 2);
+    let held = stage.until_next_pass("web");
+    assert_eq!((held.of_class(MACHINE, "a").len(), held.get(MACHINE, &sick)), (3, None));
+    stage.let_join("b", true);
+    stage.until_complete("web", "b");
+    stage.since(&start).assert_always("three nodes serve", |state| serving(state) >= 3);
+}
+
+#[test]
+fn with_no_quota_for_the_surge_nothing_is_drained_until_quota_or_max_unavailable_is_raised() {
+    let stage = Stage::with_web_and_shop(&[]);
+    stage.guard("web");
+    let roll_into_the_quota = |class| {
+        stage.patch(CLASS, class, field("providerSpec.quota", 4));
+        let start = stage.moment();
+        stage.roll("web", class);
+        stage.until_condition("web", "Waiting", "ProviderFailed", &["quota"]);
+        let web = stage.until_next_pass("web").get(POOL, "web").unwrap().clone();
+        assert_eq!(web.text("/status/failedMachines/0/lastOperation/errorCode"), "ResourceExhausted");
+        let history = stage.since(&start);
+        assert_eq!(history.count(|change| change.retires() || disrupts(change)), 0);
+        assert_eq!(history.count(|change| change.creates(MACHINE)), 1);
+    };
+
+    roll_into_the_quota("b");
+    stage.patch(CLASS, "b", field("providerSpec.quota", 5));
+    stage.until_complete("web", "b");
+
+    roll_into_the_quota("a");
+    stage.patch(POOL, "web", json!({}).limits(1, 1));
+    stage.until_complete("web", "a");
 }
 
 #[test]

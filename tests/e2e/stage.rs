@@ -52,6 +52,18 @@ impl Stage {
         self.patch(CLASS, class, field("providerSpec.neverJoins", !joins));
     }
 
+    /// Sets the pool's own rules, as YAML.
+    pub fn set_policy(&self, pool: &str, rules: &str) {
+        self.annotate(POOL, pool, landfall::api::keys::POLICY, rules);
+    }
+
+    #[track_caller]
+    pub fn until_metric(&self, name: &str, labels: &[&str], value: Option<f64>) {
+        self.until(&format!("{name}{labels:?} is {value:?}"), |_| {
+            self.controller.metric(name, labels) == value
+        });
+    }
+
     /// Keeps the machines of a class from disappearing. Once retired they use up the surge, so a rollout
     /// stands still after its first wave.
     pub fn hold(&self, class: &str) {
@@ -142,6 +154,15 @@ pub fn only_tainted(state: &State, class: &str) -> bool {
 
 pub fn cordoned(state: &State) -> Vec<&str> {
     state.all(NODE).filter(|node| node.is_cordoned()).map(Object::name).collect()
+}
+
+pub fn serving(state: &State) -> usize {
+    state.all(NODE).filter(|node| node.is_ready() && !node.is_cordoned()).count()
+}
+
+/// Whether a change costs the pods anything.
+pub fn disrupts(change: &Change) -> bool {
+    change.evicts() || change.makes(NODE, Object::is_cordoned)
 }
 
 fn says(message: &str, words: &[&str]) -> bool {

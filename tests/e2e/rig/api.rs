@@ -23,6 +23,7 @@ pub const POOL: Kind = Kind(API_VERSION, "MachineDeployment");
 pub const SET: Kind = Kind(API_VERSION, "MachineSet");
 pub const MACHINE: Kind = Kind(API_VERSION, "Machine");
 pub const CLASS: Kind = Kind(API_VERSION, "MachineClass");
+pub const POLICY: Kind = Kind("landfall.dev/v1alpha1", "RolloutPolicy");
 pub const NODE: Kind = Kind("v1", "Node");
 pub const POD: Kind = Kind("v1", "Pod");
 pub const EVENT: Kind = Kind("v1", "Event");
@@ -40,7 +41,7 @@ impl<'a> Kind<'a> {
     }
 
     pub fn is_in_control_cluster(self) -> bool {
-        self.0 == API_VERSION || self == LEASE
+        self.0 == API_VERSION || self == POLICY || self == LEASE
     }
 
     /// The path of the collection. Tests keep to the namespace `default`.

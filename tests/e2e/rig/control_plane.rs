@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Api, Object, output_of, tool};
 
@@ -54,6 +54,12 @@ impl ControlPlane {
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         output_of(self.as_admin(tool("kubectl").args(arguments)))
+    }
+
+    /// Whether RBAC lets the subject of a SubjectAccessReview do what it describes.
+    pub fn allows(&self, review: Value) -> bool {
+        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        self.api.send("POST", path, &json!({"spec": review})).unwrap()["status"]["allowed"] == true
     }
 
     /// The audit log's entries for the requests of `user`, oldest first. A watch appears when it starts.

@@ -69,16 +69,22 @@ impl Rig {
     fn new(turn: Turn, control: ControlPlane, target: Option<ControlPlane>, crds: &[Value]) -> Self {
         let (mirror, guarded, logs) = Default::default();
         let rig = Self { control, target, patience: PATIENCE, mirror, guarded, logs, _turn: turn };
-        for crd in crds {
-            rig.control.api.send("POST", &Kind::of(crd).path(), crd).unwrap();
-        }
-        for kind in [CLASS, POOL, SET, MACHINE] {
-            rig.until("the CRDs are served", |_| rig.api(kind).list(kind).is_ok());
-        }
+        rig.install(crds);
         for kind in State::KINDS {
             rig.mirror.follow(rig.api(kind), kind);
         }
         rig
+    }
+
+    pub fn install(&self, crds: &[Value]) {
+        for crd in crds {
+            self.control.api.send("POST", &Kind::of(crd).path(), crd).unwrap();
+        }
+        for kind in [CLASS, POOL, SET, MACHINE, POLICY] {
+            if crds.iter().any(|crd| crd["spec"]["names"]["kind"] == kind.1) {
+                self.until("the CRDs are served", |_| self.api(kind).list(kind).is_ok());
+            }
+        }
     }
 
     pub fn target(&self) -> &ControlPlane {
