@@ -61,6 +61,7 @@ pub const CRITICAL_COMPONENTS_NOT_READY: &str = "node.gardener.cloud/critical-co
 
 // Kubernetes's own.
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+pub const STATEFUL_POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// The taints that follow a node's conditions and its cordon.

@@ -57,7 +57,7 @@ impl Settings {
     pub fn of(spec: &Value) -> Self {
         let values = SETTINGS.map(|pointer| match spec.pointer(pointer) {
             Some(Value::String(text)) if pointer.ends_with("Timeout") => {
-                text.parse::<kube::core::Duration>().map_or_else(|_| json!(text), |span| json!(span))
+                super::duration(text).map_or_else(|_| json!(text), |span| json!(span))
             }
             value => value.cloned().map_or(Value::Null, without_empties),
         });

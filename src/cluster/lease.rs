@@ -1,5 +1,6 @@
 //! Leader election with get, create and update alone, which is all that Gardener's role allows.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -44,8 +45,9 @@ pub struct Lease {
 
 impl Lease {
     pub fn new(client: Client, namespace: &str, name: &str, timing: LeaseTiming) -> Self {
-        // Two processes on one host must differ. A restarted container keeps both parts, and resumes at once.
-        let identity = format!("{}_{}", gethostname::gethostname().display(), std::process::id());
+        // Two pods on a host's network have one name, and each is process 1.
+        let unique = RandomState::new().hash_one(());
+        let identity = format!("{}_{unique:x}_{}", gethostname::gethostname().display(), std::process::id());
         let api = Api::namespaced(client, namespace);
         let standing = watch::Sender::new(Standing::CutOff);
         Self { api, name: name.into(), identity, timing, seen: None, renewed: Instant::now(), standing }

@@ -168,6 +168,9 @@ impl Engine {
         pass.start = &(&pass.start & &wanted) | &(&wanted - &self.watched);
         pass.stop = &self.watched - &wanted;
         pass.stop.iter().for_each(|kind| self.caches.forget(*kind));
+        if pass.stop.contains(&Kind::Pod) {
+            self.traffic.forget_moves();
+        }
         self.watched = wanted;
     }
 }

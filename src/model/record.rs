@@ -16,6 +16,8 @@ pub struct Record {
     pub started: Timestamp,
     /// It returns to a set that was current before.
     pub is_rollback: bool,
+    /// Other pools must wait for it even while its nodes cannot be read.
+    pub is_control_plane: bool,
     #[serde(flatten)]
     pub counts: Counts,
     /// The fence was lowered for a wave, and stays down while more old machines than this are left.

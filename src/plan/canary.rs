@@ -2,12 +2,13 @@
 
 use super::gate::Gate;
 use super::{Context, Draft, Goal, Pool, Strategy, Wait};
+use crate::model::Record;
 
 /// How many machines may be replaced for now, if not all.
-pub fn limit(pool: &Pool, goal: &Goal, draft: &Draft) -> Option<usize> {
+pub fn limit(pool: &Pool, goal: &Goal, record: Option<&Record>) -> Option<usize> {
     let rules = &pool.policy.rules;
     let size = rules.canary_size.map(|size| size.rounded_up(goal.replicas)).or(rules.soak_time.map(|_| 1))?;
-    let applies = draft.record.as_ref().is_some_and(|record| !record.has_soaked && !record.is_rollback);
+    let applies = record.is_some_and(|record| !record.has_soaked && !record.is_rollback);
     (applies
         && pool.is_rolling()
         && goal.strategy == Strategy::RollingUpdate
@@ -17,7 +18,9 @@ pub fn limit(pool: &Pool, goal: &Goal, draft: &Draft) -> Option<usize> {
 
 /// The clock starts when the canaries have taken over from old machines, and starts anew after any doubt.
 pub fn soak(cx: &Context, pool: &Pool, goal: &Goal, gate: &Gate, draft: &mut Draft) {
-    let (Some(size), Some(current)) = (limit(pool, goal, draft), pool.current()) else { return };
+    let (Some(size), Some(current)) = (limit(pool, goal, draft.record.as_ref()), pool.current()) else {
+        return;
+    };
     let Some(record) = draft.record.as_mut().filter(|_| !matches!(gate, Gate::Blind)) else { return };
     let is_soaking = current.members.iter().filter(|member| member.serves).count() >= size
         && pool.outdated().count() <= goal.replicas - size

@@ -26,7 +26,7 @@ pub fn keep<'a>(
     explain_hold(pool, draft);
     let Some(grower) = grower(pool) else { return };
     trim(&grower.members, goal.replicas, &named, draft);
-    let missing = if pool.hold.is_some() {
+    let missing = if pool.hold.is_some() || pool.current().is_none() {
         hold(pool, goal, &mut named, draft)
     } else {
         if pool.is_rolling() {
@@ -48,7 +48,7 @@ pub fn keep<'a>(
 /// How many machines the current set lacks, and may have now.
 fn missing(cx: &Context, pool: &Pool, goal: &Goal, current: &Group, draft: &mut Draft) -> usize {
     let lacking = goal.replicas.saturating_sub(kept(pool.members(), draft));
-    let wanted = canary::limit(pool, goal, draft).unwrap_or(goal.replicas);
+    let wanted = canary::limit(pool, goal, draft.record.as_ref()).unwrap_or(goal.replicas);
     let missing = wanted.saturating_sub(kept(&current.members, draft)).max(lacking);
     let Some(record) = draft.record.as_ref().filter(|_| missing > 0) else { return missing };
     if record.halt.is_some() && pool.brake.is_none() {
@@ -61,7 +61,7 @@ fn missing(cx: &Context, pool: &Pool, goal: &Goal, current: &Group, draft: &mut 
 
 /// The set that gets new machines. A pool that is held starts on no revision that it does not run already.
 pub fn grower<'p, 'a>(pool: &'p Pool<'a>) -> Option<&'p Group<'a>> {
-    if pool.hold.is_none() {
+    if pool.hold.is_none() && pool.current().is_some() {
         return pool.current();
     }
     if pool.is_halted() {
@@ -79,7 +79,6 @@ fn headroom(pool: &Pool, goal: &Goal, grower: &Group) -> usize {
     match goal.strategy {
         _ if total == grower.members.len() => usize::MAX,
         Strategy::RollingUpdate => goal.ceiling().saturating_sub(total),
-        Strategy::Recreate if pool.hold.is_some() => goal.ceiling().saturating_sub(total),
         Strategy::Recreate => 0,
     }
 }
@@ -117,7 +116,10 @@ pub fn keep_lone_set<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 pub fn heal<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     delete_doomed(cx, pool, draft);
     for group in pool.groups.iter().filter(|group| !group.set.meta.is_deleting()) {
-        create(group, group.set.replicas().saturating_sub(kept(&group.members, draft)), draft);
+        // In mid-rollout the surge may be used up, so a replacement waits until its place is free.
+        let is_mixed = pool.members().count() > group.members.len();
+        let taken = if is_mixed { group.members.len() } else { kept(&group.members, draft) };
+        create(group, group.set.replicas().saturating_sub(taken), draft);
     }
 }
 
@@ -126,7 +128,7 @@ fn delete_doomed<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     let is_blind = cx.options.has_target && !cx.caches.nodes.is_live();
     let broken: Vec<_> = forced::broken_sets(cx, pool).map(|group| &group.set.meta.uid).collect();
     let may_be_an_outage = |member: &Member| {
-        let is_retired = pool.is_rolling() && pool.hold.is_none() && pool.goal().is_some();
+        let is_retired = pool.is_outdated() && pool.hold.is_none() && pool.goal().is_some();
         is_retired
             && (is_blind || broken.contains(&&member.set.meta.uid))
             && !forced::serves_nothing(cx, member)

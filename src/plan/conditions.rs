@@ -1,6 +1,6 @@
 //! The node conditions that a new machine must meet to count as available.
 
-use super::Pool;
+use super::{Pool, record};
 use crate::api::Truth;
 use crate::model::{Cause, Node};
 
@@ -20,15 +20,20 @@ pub fn apply(pool: &mut Pool) {
         Some(required) => required.iter().map(|it| (it.kind.clone(), it.status)).collect(),
         None => own.split(',').map(|kind| (kind.trim().into(), Truth::False)).collect(),
     };
-    let unmet = |node: &Node| required.iter().find(|(kind, status)| node.condition(kind) != Some(*status));
+    // Someone who cordons a new node does not want pods sent to it. A rollback's survivors are not new.
+    let minds_cordons = !record::is_rollback(pool);
+    let ailment = |node: &Node| {
+        let unmet = required.iter().find(|(kind, status)| node.condition(kind) != Some(*status));
+        let unmet = unmet.map(|(kind, status)| format!("{} ({kind} is not {status:?})", node.name));
+        unmet.or_else(|| (minds_cordons && node.cordoned).then(|| format!("{} (it is cordoned)", node.name)))
+    };
     let mut ailing = Vec::new();
     for member in pool.current_mut().into_iter().flat_map(|current| &mut current.members) {
-        if let Some((node, (kind, status))) =
-            member.node.filter(|it| it.is_ready()).and_then(|it| Some((it, unmet(it)?)))
+        if let Some(ailment) =
+            member.node.filter(|it| it.is_ready() && !member.is_leaving()).and_then(ailment)
         {
             member.serves = false;
-            ailing
-                .extend((!member.is_leaving()).then(|| format!("{} ({kind} is not {status:?})", node.name)));
+            ailing.push(ailment);
         }
     }
     pool.ailing = ailing;

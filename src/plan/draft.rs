@@ -32,6 +32,10 @@ struct Change<'a> {
 }
 
 impl<'a> Draft<'a> {
+    pub fn new(record: Option<Record>) -> Self {
+        Self { record, ..Self::default() }
+    }
+
     pub fn push(&mut self, action: Action<'a>) {
         self.steps.push(action.into());
     }

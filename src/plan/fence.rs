@@ -1,5 +1,7 @@
 //! When old nodes carry the NoSchedule taint. It can keep a pod from running, so every doubt lowers it.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Taint;
 
@@ -65,9 +67,11 @@ fn strands_a_pod(workloads: &Workloads, fenced: &[&Node], record: &Record) -> bo
         workloads.unschedulable.iter().filter(|pod| pod.shape.plain || pod.created >= record.started);
     let free =
         std::cell::LazyCell::new(|| Vec::from_iter(fenced.iter().map(|node| (*node, workloads.free(node)))));
+    let mut tried = ahash::HashSet::default();
     pods.any(|pod| {
         let (requests, placement) = (&pod.shape.requests, &pod.shape.placement);
-        !placement.tolerates(&Marks::fence())
+        tried.insert(Arc::as_ptr(&pod.shape))
+            && !placement.tolerates(&Marks::fence())
             && free
                 .iter()
                 .any(|(node, free)| requests.fits_in(free) && placement.admits_ignoring(node, is_fence))

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::traffic::PATIENCE;
 use super::workloads::Workloads;
-use super::{Action, Context, Goal, Group, Member, Pool, Strategy, Wait};
+use super::{Context, Goal, Group, Member, Pool, Strategy, Wait};
 use crate::model::{Cause, OwnerKind, Pod, Stage};
 
 pub const CANARIES: usize = 3;
@@ -141,8 +141,9 @@ fn trial<'a>(
         .filter(|member| member.is_leaving() && workloads.residents(member).any(Pod::is_ready));
     let mut emptying: BTreeSet<_> = draining.filter_map(|member| member.machine.node_name()).collect();
     let mut away = BTreeMap::new();
-    let asked = cx.traffic.asked(pool.uid()).filter(|it| cx.refusal(&Action::Evict(&it.pod)).is_none());
-    for travelling in cx.traffic.moves(pool.uid()).chain(asked).filter(|it| it.pod.stage == Stage::Ready) {
+    for travelling in
+        cx.traffic.moves(pool.uid()).chain(cx.asked(pool.uid())).filter(|it| it.pod.stage == Stage::Ready)
+    {
         // One with rules of its own may only be waiting for the old node to go.
         let is_excused = travelling.is_stranded && !travelling.pod.shape.plain;
         let Some(owner) = travelling.pod.owner_of(OwnerKind::Replicated).filter(|_| !is_excused) else {

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
-use crate::api::{self, Amount, Labels, Rules, SETTINGS, Template};
+use crate::api::{self, Amount, Labels, Rules, SETTINGS, Template, keys};
 use crate::model::{Deployment, Set};
 
 /// Twice the nodes that Kubernetes supports in one cluster.
@@ -74,6 +74,13 @@ impl<'a> Goal<'a> {
             }
         };
         let goal = Self::new(spec.replicas, spec.selector.as_ref(), &spec.template)?;
+        // Each new set would fail to match, and be released to make way for another.
+        if goal.selector.to_string().contains(keys::TEMPLATE_HASH) {
+            return Err(invalid(
+                "selector",
+                format!("{} is the controller's to set; remove it", keys::TEMPLATE_HASH),
+            ));
+        }
         let (surge, unavailable) = match strategy {
             Strategy::Recreate => (0, 0),
             Strategy::RollingUpdate => limits(
@@ -167,7 +174,7 @@ fn check_machine_spec(template: &Template) -> Result<(), Invalid> {
     // One machine with a bad duration would stop a Gardener provider from listing any.
     for pointer in SETTINGS.into_iter().filter(|pointer| pointer.ends_with("Timeout")) {
         if let Some(text) = template.spec().pointer(pointer).and_then(|value| value.as_str())
-            && (text.is_empty() || text.parse::<kube::core::Duration>().is_err())
+            && api::duration(text).is_err()
         {
             let field = format!("template.spec.{}", &pointer[1..]);
             return Err(invalid(field, format!("{text:?} is not a duration such as 90s or 1h30m")));

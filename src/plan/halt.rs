@@ -135,11 +135,10 @@ fn roll_back<'a>(
     }
 }
 
-/// Whether the pool stands where an automatic rollback has put it.
-pub fn has_rolled_back(pool: &Pool, deployment: &Deployment) -> bool {
-    let current = pool.current().map(|group| group.set.revision);
-    rolled_back(deployment)
-        .is_some_and(|(_, failed)| current.is_some_and(|it| it <= failed.saturating_add(1)))
+/// The revision that failed, while the pool stands where an automatic rollback has put it.
+pub fn rolled_back_from(pool: &Pool) -> Option<u64> {
+    let (_, failed) = rolled_back(pool.deployment?)?;
+    (pool.current()?.set.revision <= failed.saturating_add(1)).then_some(failed)
 }
 
 /// The hash and the revision of the template that failed.

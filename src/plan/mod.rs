@@ -36,8 +36,10 @@ mod workloads;
 use jiff::{SignedDuration, Timestamp};
 
 pub use action::{Action, Attempt, Edit, Lane, NewSet, Note, Step, Target};
+pub use canary::limit as canary_limit;
 use draft::Draft;
 pub use goal::{Goal, Invalid, Strategy};
+pub use halt::rolled_back_from;
 pub use policy::{Effective, Source};
 pub use pool::{Group, Member, Pool};
 use snapshot::Context;
@@ -78,8 +80,8 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, now: Timestamp) -> Vec<PoolPlan<'a>> {
 
 /// The rules, in their order.
 fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
-    let mut draft = Draft::default();
-    ownership::tend(&pool, &mut draft);
+    let mut draft = Draft::new(record::open(cx, &pool));
+    ownership::tend(cx, &pool, &mut draft);
     match pool.deployment {
         _ if draft.unsettled => {}
         Some(deployment) if deployment.meta.is_deleting() => {}
@@ -125,7 +127,6 @@ fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deploy
     if pool.is_left_alone() || rollback::consume(cx, pool, deployment, draft) {
         return;
     }
-    draft.record = record::open(cx, pool);
     let Some(goal) = pool.goal() else { return capacity::heal(cx, pool, draft) };
     match pool.current() {
         Some(current) => revisions::update_current(pool, deployment, goal, current, draft),
@@ -137,7 +138,7 @@ fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deploy
     failures::count(cx, pool, draft);
     forced::time(cx, pool, draft);
     halt::review(cx, pool, deployment, goal, &gate, draft);
-    if draft.unsettled && pool.current().is_some() {
+    if draft.unsettled {
         return;
     }
     canary::soak(cx, pool, goal, &gate, draft);

@@ -2,14 +2,16 @@
 //! budget allows. A victim is not cordoned for it, so it stays available and survives a rollback.
 
 use ahash::HashSet;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 
 use super::gate::CANARIES;
 use super::rolling::Queue;
 use super::room::{Room, Source};
-use super::traffic::PATIENCE;
+use super::traffic::{Move, PATIENCE};
 use super::workloads::Workloads;
 use super::{Action, Context, Draft, Goal, Hindrance, Member, Pool, Steering, Strategy, Wait};
+use crate::api::keys;
 use crate::model::{Marks, OwnerKind, Pod};
 
 /// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
@@ -54,11 +56,6 @@ impl<'c, 'a> Mover<'c, 'a> {
             return None;
         }
         let workloads = cx.workloads()?;
-        let load = |member: &Member| {
-            member.node.map_or(0, |it| workloads.on(it).iter().filter(|pod| pod.holds_drain()).count())
-        };
-        let mut loads: Vec<_> = pool.outdated().map(load).collect();
-        loads.sort_unstable();
         let mut mover = Self {
             cx,
             workloads,
@@ -67,8 +64,8 @@ impl<'c, 'a> Mover<'c, 'a> {
             surge: goal.surge,
             room: Room::new(workloads, current, draft.fence),
             steering: if draft.fence { Marks::fence() } else { Marks::soft_taint() },
-            in_motion: 0,
-            limit: loads.iter().rev().take(goal.wave()).sum(),
+            in_motion: cx.asked(pool.uid()).count(),
+            limit: wave_load(workloads, pool, goal, draft.record.as_ref()?.started),
             held: Vec::new(),
         };
         for travelling in cx.traffic.moves(pool.uid()) {
@@ -89,7 +86,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         // The provider evicts a pod without a budget at once, but sleeps after each refusal.
         let (budgeted, free): (Vec<_>, Vec<_>) =
             pods.clone().partition(|pod| self.workloads.budget(pod).is_some());
-        let is_crowded = self.is_crowded(pods.count());
+        let is_crowded = self.is_crowded(pods.clone().count()) || self.holds_last_replicas(pods);
         let turns = budgeted.iter().filter(|_| victim.serves).map(|pod| self.offer(pod, Source::Due, draft));
         let is_moving = turns.filter(|turn| *turn != Turn::Stays).count() > 0;
         if is_moving || (is_crowded && victim.serves) {
@@ -167,11 +164,25 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
     }
 
+    fn arriving(&self) -> impl Iterator<Item = &Move> {
+        self.cx.traffic.moves(self.pool).filter(|it| self.cx.since(it.since) < PATIENCE && !it.is_stranded)
+    }
+
     /// Whether draining this many pods would put more than a wave in motion, while others are arriving.
     fn is_crowded(&self, pods: usize) -> bool {
-        let is_arriving =
-            self.cx.traffic.moves(self.pool).any(|it| self.cx.since(it.since) < PATIENCE && !it.is_stranded);
-        pods > 0 && self.in_motion + pods > self.limit && is_arriving
+        pods > 0 && self.in_motion + pods > self.limit && self.arriving().next().is_some()
+    }
+
+    /// Whether these are all that serves of a workload while a pod that was moved ahead is still starting.
+    fn holds_last_replicas(&self, pods: impl Iterator<Item = &'a Pod> + Clone) -> bool {
+        let mut owners =
+            self.arriving().filter(|it| it.was_asked).filter_map(|it| it.pod.owner_of(OwnerKind::Replicated));
+        owners.any(|owner| {
+            let here = pods
+                .clone()
+                .filter(|pod| pod.is_ready() && pod.owner_of(OwnerKind::Replicated) == Some(owner));
+            (1..=here.count()).contains(&self.workloads.replicas(owner).ready)
+        })
     }
 
     fn offer(&mut self, pod: &'a Pod, source: Source, draft: &mut Draft<'a>) -> Turn {
@@ -199,7 +210,12 @@ impl<'c, 'a> Mover<'c, 'a> {
     fn is_movable(&self, pod: &'a Pod) -> bool {
         let Some(owner) = pod.owner_of(OwnerKind::Replicated) else { return false };
         let replicas = self.workloads.replicas(owner);
+        // A StatefulSet makes its pods in order, and none while an earlier one is not ready.
+        let is_whole = || {
+            replicas.ready == replicas.live && self.arriving().all(|it| it.pod.shape.owner != pod.shape.owner)
+        };
         pod.shape.plain
+            && (!pod.shape.labels.contains_key(keys::STATEFUL_POD_NAME) || is_whole())
             && pod.shape.safe_to_evict
             && !pod.shape.placement.tolerates(&self.steering)
             && (replicas.ready > 1 || !pod.is_ready())
@@ -207,4 +223,22 @@ impl<'c, 'a> Mover<'c, 'a> {
             && !self.cx.traffic.has_bounced(self.pool, owner)
             && !self.cx.keeps_refusing(&Action::Evict(pod))
     }
+}
+
+/// The pods that the fullest nodes of one wave held at the start. Those that have landed on old nodes since do
+/// not raise it.
+fn wave_load(workloads: &Workloads, pool: &Pool, goal: &Goal, started: Timestamp) -> usize {
+    let nodes = pool.outdated().filter_map(|member| member.node);
+    let count = |node, before| {
+        workloads.on(node).iter().filter(|pod| pod.holds_drain() && pod.created < before).count()
+    };
+    // Creation times are cut to whole seconds.
+    let mut loads: Vec<_> = nodes
+        .clone()
+        .map(|node| count(node, started.saturating_sub(SignedDuration::from_secs(1)).unwrap_or(started)))
+        .collect();
+    loads.sort_unstable();
+    // Where pods are short-lived, none may be left from the start.
+    let fullest = nodes.map(|node| count(node, Timestamp::MAX)).max().unwrap_or(0);
+    fullest.max(loads.iter().rev().take(goal.wave()).sum())
 }

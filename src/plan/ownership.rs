@@ -1,13 +1,13 @@
 //! Finalizers, adoption, release and cascading deletion.
 
-use super::{Action, Draft, Group, Pool, Target};
+use super::{Action, Context, Draft, Group, Pool, Target};
 use crate::api::keys;
 
-pub fn tend<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
+pub fn tend<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     for &(child, owner) in &pool.transfers {
         draft.edit(child).owner = Some(owner);
-        // Until the adoption is stored, another owner could win the child.
-        draft.unsettled |= owner.is_some();
+        // Until the adoption is stored, another owner could win the child. One that fails must not end repairs.
+        draft.unsettled |= owner.is_some() && !cx.keeps_refusing(&Action::Edit(child, Box::default()));
     }
     if let Some(deployment) = pool.deployment
         && finalize(deployment.into(), pool.groups.is_empty(), draft)

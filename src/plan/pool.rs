@@ -18,6 +18,8 @@ pub struct Pool<'a> {
     pub hold: Option<Wait>,
     /// Why it retires only what is wholly broken. It still surges.
     pub brake: Option<Wait>,
+    /// Another pool is about to taint its old nodes, which pods from this one must not land on.
+    pub awaits_taints: bool,
     /// The new nodes that do not meet their conditions.
     pub ailing: Vec<String>,
     /// Oldest first.

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::moves::FULLY_SCORED_NODES;
-use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins};
+use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins, turns};
 use crate::api::keys;
 use crate::model::{Counts, Deployment, Record, Set};
 
@@ -12,7 +12,9 @@ const LAST_LANDINGS: SignedDuration = SignedDuration::from_secs(15);
 
 /// The rollout that is under way, or begins with this pass.
 pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
-    let current = pool.current().filter(|_| pool.policy.rules.rolling)?.set;
+    let is_managed =
+        !pool.deployment?.meta.is_deleting() && !pool.is_left_alone() && pool.policy.rules.rolling;
+    let current = pool.current().filter(|_| is_managed)?.set;
     let revision = revisions::current_revision(pool, current);
     let begun = || Record {
         revision,
@@ -23,7 +25,8 @@ pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
     };
     let stored = current.record.clone().filter(|record| record.revision == revision);
     let record = stored.or_else(|| pool.is_rolling().then(begun))?;
-    Some(Record { counts: cx.traffic.counts(pool.uid(), revision).unwrap_or(record.counts), ..record })
+    let counts = cx.traffic.counts(pool.uid(), revision).unwrap_or(record.counts);
+    Some(Record { counts, is_control_plane: turns::is_control_plane(pool), ..record })
 }
 
 /// Whether the pool returns to an earlier template. Applying a newer one again is no rollback.

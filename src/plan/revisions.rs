@@ -44,7 +44,10 @@ pub fn create_current<'a>(
             machine_class: None,
         },
     };
-    draft.push(Action::CreateSet(deployment, Box::new(set)));
+    let action = Action::CreateSet(deployment, Box::new(set));
+    // Until it can be made, the pool carries on with the sets that it has.
+    draft.unsettled = !cx.keeps_refusing(&action);
+    draft.push(action);
 }
 
 /// Five digits of the hash, in letters that spell no word.

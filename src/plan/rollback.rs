@@ -5,7 +5,7 @@ use super::{Context, Draft, Note, Pool, first_few};
 use crate::api::{Template, keys};
 use crate::model::{Deployment, Set};
 
-/// Returns whether there was a request. One write clears it and changes the template, and fails if the
+/// Returns whether it rolls back. One write clears the request and changes the template, and fails if the
 /// deployment has changed since it was read, so the request is consumed exactly once.
 pub fn consume<'a>(
     cx: &Context<'a>,
@@ -19,7 +19,6 @@ pub fn consume<'a>(
         (None, Some(to)) => to.revision.filter(|it| *it != 0).map_or("previous".into(), |it| it.to_string()),
         (None, None) => return false,
     };
-    draft.unsettled = true;
     draft.annotate(deployment, keys::ROLLBACK_TO, None);
     draft.edit(deployment).clear_rollback = spec.rollback_to.is_some();
 
@@ -40,7 +39,7 @@ pub fn consume<'a>(
         }
     };
     draft.note(deployment, note);
-    true
+    draft.unsettled
 }
 
 fn find<'a>(cx: &Context, pool: &Pool<'a>, request: &str) -> Result<&'a Set, (&'static str, String)> {

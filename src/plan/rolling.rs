@@ -38,7 +38,8 @@ pub fn retire<'a>(
         queue.later.len() + current.members.iter().filter(|it| it.serves && draft.keeps(it)).count();
     let starting = current.members.iter().filter(|member| !member.serves);
     capacity::trim(starting, goal.ceiling().saturating_sub(staying), named, draft);
-    let turns = match canary::limit(pool, goal, draft) {
+    let spare = queue.due.clone();
+    let turns = match canary::limit(pool, goal, draft.record.as_ref()) {
         _ if pool.brake.is_some() => 0,
         Some(canaries) => queue.iter().count().saturating_sub(goal.replicas - canaries),
         None => usize::MAX,
@@ -67,8 +68,14 @@ pub fn retire<'a>(
             forced::retire(cx, pool, current, true, draft);
             draft.waits.push(wait);
         }
-        Some(wait) => draft.waits.extend((!queue.due.is_empty()).then_some(wait)),
+        Some(wait @ Wait::ClassMissing { .. }) => draft.waits.push(wait),
+        Some(wait) => return draft.waits.extend((!queue.due.is_empty()).then_some(wait)),
     }
+    // Whatever holds the rollout does not hold a scale-down.
+    let above_replicas = capacity::kept(pool.outdated(), draft).saturating_sub(goal.replicas);
+    let surplus = capacity::kept(pool.members(), draft).saturating_sub(goal.ceiling()).max(above_replicas);
+    let spare: Vec<_> = spare.into_iter().filter(|victim| draft.keeps(victim)).take(surplus).collect();
+    spare.into_iter().for_each(|victim| draft.delete(victim));
 }
 
 /// Deletes those of `due` that the gate and their moves let go, and moves pods ahead.
@@ -104,7 +111,7 @@ fn advance<'a>(
             draft.delete(victim);
         }
     }
-    if let Some(mover) = mover.filter(|_| canary::limit(pool, goal, draft).is_none()) {
+    if let Some(mover) = mover.filter(|_| canary::limit(pool, goal, draft.record.as_ref()).is_none()) {
         mover.move_ahead(queue, draft);
     }
 }
@@ -147,5 +154,5 @@ fn hold_up(cx: &Context, pool: &Pool, current: &Group, fence: bool) -> Option<Wa
     if needed.contains(&&Freshness::Loading) {
         return Some(Wait::Loading);
     }
-    steering::is_pending(cx, pool, fence).then_some(Wait::Steering)
+    (pool.awaits_taints || steering::is_pending(cx, pool, fence)).then_some(Wait::Steering)
 }

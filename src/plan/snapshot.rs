@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::traffic::Move;
 use super::workloads::Workloads;
 use super::{Action, Attempt, Traffic};
 use crate::api::Steering;
-use crate::model::Caches;
+use crate::model::{Caches, Kind};
 
-/// A pod that is refused this often, by a webhook perhaps, is left to the provider.
+/// A write that is refused this often, by a webhook perhaps, is no longer waited for.
 const MAX_REFUSALS: u32 = 3;
 
 #[derive(Clone, Copy)]
@@ -73,8 +74,17 @@ impl<'a> Context<'a> {
         if self.refusals.is_empty() { None } else { self.refusals.get(&action.attempt()) }
     }
 
+    pub fn has_refusals(&self, kind: Kind) -> bool {
+        self.refusals.keys().any(|attempt| attempt.kind == kind)
+    }
+
     pub fn keeps_refusing(&self, action: &Action) -> bool {
         self.refusal(action).is_some_and(|refusal| refusal.count >= MAX_REFUSALS)
+    }
+
+    /// The evictions that have been sent and do not show yet.
+    pub fn asked(&self, pool: &str) -> impl Iterator<Item = &'a Move> + use<'_, 'a> {
+        self.traffic.asked(pool).filter(|asked| self.refusal(&Action::Evict(&asked.pod)).is_none())
     }
 
     /// `now` as it is stored and shown.

@@ -48,6 +48,13 @@ pub fn is_pending(cx: &Context, pool: &Pool, fence: bool) -> bool {
     })
 }
 
+pub fn lacks_soft_taints(cx: &Context, pool: &Pool) -> bool {
+    let tainted = pool.groups.iter().filter(|group| wanted(cx, pool, group, false).soft_taint);
+    tainted
+        .flat_map(|group| &group.members)
+        .any(|member| member.node.is_some_and(|node| !node.marks.soft_taint))
+}
+
 fn wanted(cx: &Context, pool: &Pool, group: &Group, fence: bool) -> Marks {
     let is_old = |group: &Group| match pool.current() {
         _ if !pool.policy.rules.rolling => false,

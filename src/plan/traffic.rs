@@ -23,6 +23,8 @@ pub struct Traffic {
     flows: BTreeMap<String, Flow>,
     /// What each pool has counted since this process began.
     totals: BTreeMap<String, Counts>,
+    /// How often each pod that landed on an old node, of any pool, has been moved.
+    hops: HashMap<String, u32>,
 }
 
 /// The pods of one rollout.
@@ -46,8 +48,6 @@ struct Flow {
     /// The owners that have had a ready pod evicted.
     were_ready: HashSet<String>,
     watched_since: Option<Timestamp>,
-    /// How often each pod that landed on an old node has been moved.
-    hops: HashMap<String, u32>,
     /// The owners whose pods are no longer moved ahead.
     bounced: HashSet<String>,
 }
@@ -128,6 +128,14 @@ impl Traffic {
             flow.age(now);
             self.flows.insert(pool, flow);
         }
+        if self.flows.is_empty() {
+            self.hops = HashMap::default();
+        }
+    }
+
+    /// For when pods are no longer watched, since no move would ever be seen to end.
+    pub fn forget_moves(&mut self) {
+        self.flows.values_mut().for_each(|flow| flow.moves.clear());
     }
 
     pub fn note_asked(&mut self, pool: &str, pod: Pod, now: Timestamp) {
@@ -146,12 +154,20 @@ impl Traffic {
             self.pod_changed(Some(before), None, now);
             return self.pod_changed(None, Some(after), now);
         }
+        let node = after.and_then(|pod| pod.node.as_ref());
+        let is_on_outdated =
+            node.is_some_and(|node| self.flows.values().any(|it| it.outdated_nodes.contains(node)));
         let mut is_unclaimed = before.is_none();
         for (pool, flow) in &mut self.flows {
             let counted = flow.counts;
             match (before, after) {
-                (Some(before), Some(after)) if after.evicted && !before.evicted => flow.depart(before, now),
-                (_, Some(pod)) => flow.advance(pod, &mut is_unclaimed),
+                (Some(before), Some(after)) if after.evicted && !before.evicted => {
+                    flow.depart(before, &mut self.hops, now)
+                }
+                (_, Some(pod)) => {
+                    let hops = flow.advance(pod, is_on_outdated, &mut is_unclaimed);
+                    self.hops.extend(hops.map(|hops| (pod.uid.clone(), hops)));
+                }
                 (Some(pod), None) => flow.end(pod),
                 (None, None) => {}
             }
@@ -214,48 +230,47 @@ impl Traffic {
 }
 
 impl Flow {
-    fn depart(&mut self, pod: &Pod, now: Timestamp) {
+    fn depart(&mut self, pod: &Pod, hops: &mut HashMap<String, u32>, now: Timestamp) {
         self.end(pod);
         if !pod.holds_drain() || !pod.node.as_ref().is_some_and(|node| self.outdated_nodes.contains(node)) {
             return;
         }
-        let hops = self.hops.remove(&pod.uid).unwrap_or(0) + 1;
+        let hops = hops.remove(&pod.uid).unwrap_or(0) + 1;
         self.counts.evictions += 1;
         self.counts.moved_again += u64::from(hops == 2);
         self.last_eviction = Some(now);
         let was_asked = self.asked.remove(&pod.uid).is_some();
-        let Some(owner) = &pod.shape.owner else { return };
+        // The replacement of a released pod is there already.
+        let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.released().is_none()) else { return };
         self.lately_evicted.insert(owner.uid.clone(), (pod.clone(), now));
         self.moved_ahead.extend(was_asked.then(|| owner.uid.clone()));
         self.were_ready.extend(pod.is_ready().then(|| owner.uid.clone()));
         self.moves.entry(owner.uid.clone()).or_default().push(Move::new(pod, now, was_asked, hops));
     }
 
-    fn advance(&mut self, pod: &Pod, is_unclaimed: &mut bool) {
-        let Some(owner) = &pod.shape.owner else { return };
-        let Some(moves) = self.moves.get_mut(&owner.uid) else { return };
+    /// Returns how often the pod has moved if it has just landed on an old node.
+    fn advance(&mut self, pod: &Pod, is_on_outdated: bool, is_unclaimed: &mut bool) -> Option<u32> {
+        let owner = &pod.shape.owner.as_ref()?.uid;
+        let moves = self.moves.get_mut(owner)?;
         if *is_unclaimed && let Some(open) = moves.iter_mut().find(|it| it.replacement.is_none()) {
             open.replacement = Some(pod.uid.clone());
             *is_unclaimed = false;
         }
-        let Some(travelling) = moves.iter_mut().find(|it| it.replacement.as_ref() == Some(&pod.uid)) else {
-            return;
-        };
+        let travelling = moves.iter_mut().find(|it| it.replacement.as_ref() == Some(&pod.uid))?;
         travelling.is_stranded = pod.is_stranded();
-        if let Some(node) = pod.node.as_ref().filter(|_| !travelling.has_landed) {
-            travelling.has_landed = true;
-            if self.outdated_nodes.contains(node) {
-                self.counts.landed_on_outdated += 1;
-                self.missed_new_nodes |= self.has_new_nodes;
-                self.hops.insert(pod.uid.clone(), travelling.hops);
-                self.bounced.extend(travelling.was_asked.then(|| owner.uid.clone()));
-            } else {
-                self.counts.landed_on_current += 1;
-            }
+        let lands = pod.node.is_some() && !std::mem::replace(&mut travelling.has_landed, true);
+        let hops = (lands && is_on_outdated).then_some(travelling.hops);
+        if hops.is_some() {
+            self.counts.landed_on_outdated += 1;
+            self.missed_new_nodes |= self.has_new_nodes;
+            self.bounced.extend(travelling.was_asked.then(|| owner.clone()));
+        } else if lands {
+            self.counts.landed_on_current += 1;
         }
         if matches!(pod.stage, Stage::Ready | Stage::Finished) {
             self.end(pod);
         }
+        hops
     }
 
     /// Ends the move that `replacement` belongs to, if any.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::policy::Source;
-use super::{Context, Pool, Wait, forced, halt, record};
+use super::{Context, Pool, Wait, forced, halt, record, steering};
+use crate::model::Kind;
 
+const TAINTING: SignedDuration = SignedDuration::from_secs(10);
 const ROLES: [&str; 3] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -58,12 +60,26 @@ pub fn decide(cx: &Context, pools: &mut [Pool]) {
             goal.slow_to_one_at_a_time();
         }
     }
+    if line.len() > 1 && line.iter().any(|index| is_about_to_taint(cx, &pools[*index])) {
+        line.iter().for_each(|index| pools[*index].awaits_taints = true);
+    }
     // What is wholly broken has nothing left to protect, so the pool surges for it and retires nothing else.
     for pool in pools.iter_mut().filter(|pool| forced::broken_sets(cx, pool).next().is_some()) {
         if let Some(Wait::Queued { .. } | Wait::OutsideWindow { .. } | Wait::Halted { .. }) = pool.hold {
             pool.brake = pool.hold.take();
         }
     }
+}
+
+/// A pool that is slow with its taints, or fails at them, holds up the others only for a moment.
+fn is_about_to_taint(cx: &Context, pool: &Pool) -> bool {
+    let rolls =
+        pool.goal().is_some() && pool.is_outdated() && matches!(pool.hold, None | Some(Wait::Queued { .. }));
+    rolls
+        && match pool.stored_record() {
+            Some(record) => cx.since(record.started) < TAINTING && steering::lacks_soft_taints(cx, pool),
+            None => !cx.has_refusals(Kind::Set) && !cx.has_refusals(Kind::Deployment),
+        }
 }
 
 fn own_hold(cx: &Context, pool: &Pool) -> Option<Wait> {
@@ -92,18 +108,21 @@ fn own_hold(cx: &Context, pool: &Pool) -> Option<Wait> {
 
 /// From the change of its template until its last new machine is up, or while its failure stands.
 fn is_in_line(pool: &Pool) -> bool {
-    let Some(deployment) = pool.deployment.filter(|it| !it.meta.is_deleting()) else { return false };
+    if pool.deployment.is_none_or(|it| it.meta.is_deleting()) {
+        return false;
+    }
     let is_unfinished = pool.is_outdated() || (pool.stored_record().is_some() && !pool.is_complete());
     pool.policy.rules.rolling
         && !pool.is_left_alone()
-        && (is_unfinished || halt::has_rolled_back(pool, deployment))
+        && (is_unfinished || halt::rolled_back_from(pool).is_some())
 }
 
-fn is_control_plane(pool: &Pool) -> bool {
+pub fn is_control_plane(pool: &Pool) -> bool {
     // The template is what is known while the nodes are not.
     let intended = pool.goal().map(|goal| &goal.template.spec()["nodeTemplate"]["metadata"]["labels"]);
     let mut nodes = pool.members().filter_map(|member| member.node);
-    intended.is_some_and(|labels| ROLES.iter().any(|role| labels.get(role).is_some()))
+    pool.stored_record().is_some_and(|record| record.is_control_plane)
+        || intended.is_some_and(|labels| ROLES.iter().any(|role| labels.get(role).is_some()))
         || nodes.any(|node| ROLES.iter().any(|role| node.labels.contains_key(*role)))
 }
 

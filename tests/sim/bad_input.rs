@@ -18,6 +18,8 @@ fn a_bad_spec_names_its_field_stops_no_other_pool_and_can_be_deleted() {
         rolling(json!({"maxSurge": "10"})),
         rolling(json!({"maxUnavailable": -1})),
         rolling(json!({"maxSurge": 99_999_999_999_u64})),
+        json!({"template": {"spec": {"drainTimeout": "9999999999999999h"}}}),
+        json!({"selector": {"matchExpressions": [{"key": "machine-template-hash", "operator": "DoesNotExist"}]}}),
         json!({"replicas": -1}),
         json!({"replicas": 2_000_000_000}),
         json!({"revisionHistoryLimit": -1}),
@@ -50,6 +52,8 @@ fn a_bad_spec_names_its_field_stops_no_other_pool_and_can_be_deleted() {
     InvalidSpec: spec.strategy.rollingUpdate.maxSurge is invalid: "10" is not a count without quotes (2) or a whole percentage (25%)
     InvalidSpec: spec.strategy.rollingUpdate.maxUnavailable is invalid: -1 is negative
     InvalidSpec: spec.strategy.rollingUpdate.maxSurge is invalid: invalid value: integer `99999999999`, expected a 32-bit integer
+    InvalidSpec: spec.template.spec.drainTimeout is invalid: "9999999999999999h" is not a duration such as 90s or 1h30m
+    InvalidSpec: spec.selector is invalid: machine-template-hash is the controller's to set; remove it
     InvalidSpec: spec.replicas is invalid: -1 is negative
     InvalidSpec: spec.replicas is invalid: 2000000000 is above the limit of 10000
     InvalidSpec: spec.revisionHistoryLimit is invalid: -1 is negative
@@ -69,7 +73,7 @@ fn a_pool_with_a_bad_spec_stops_rolling_lowers_its_fence_and_still_heals() {
     assert_eq!((sim.tainted(), sim.fenced()), (vec!["a2", "a3"], vec![]));
     sim.scale(4);
     set_phase(&mut sim.server, "b4", "Failed");
-    sim.run_for(5);
+    sim.run_for(15);
     assert_eq!(sim.machines(), ["a2", "a3", "b5", "b6"]);
 }
 
@@ -100,8 +104,20 @@ fn a_machine_whose_status_does_not_decode_still_counts() {
     sim.server.merge(
         Kind::Machine,
         "a1",
-        &json!({"status": {"lastOperation": {"lastUpdateTime": "yesterday"}}}),
+        &json!({"spec": {"drainTimeout": "9999999999999999h"}, "status": {"lastOperation": {"lastUpdateTime": "yesterday"}}}),
     );
     sim.settle();
     assert_eq!(sim.machines(), ["a1", "a2"]);
+}
+
+#[test]
+fn a_bad_spec_in_mid_rollout_does_not_overshoot_the_surge() {
+    let mut sim = Sim::pool(4, 1, 0);
+    sim.set_class("b");
+    sim.run_for(10);
+    sim.edit(json!({"spec": {"revisionHistoryLimit": -1}}));
+    sim.run_for(2);
+    set_phase(&mut sim.server, "a1", "Failed");
+    sim.run_for(15);
+    assert_eq!(sim.machines(), ["a2", "a3", "a4", "a6", "b5"]);
 }

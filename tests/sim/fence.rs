@@ -1,5 +1,6 @@
 use insta::assert_snapshot;
 use landfall::api::keys;
+use landfall::cluster::Verb;
 use landfall::model::Kind;
 use landfall::plan::Steering;
 use serde_json::json;
@@ -185,4 +186,21 @@ fn it_falls_when_the_pool_is_deleted() {
     sim.server.delete(Kind::Deployment, "web");
     sim.run_for(1);
     assert!(sim.fenced().is_empty());
+}
+
+#[test]
+fn the_fence_falls_while_the_next_set_is_refused() {
+    let mut sim = fenced(pool_with(12));
+    sim.faults.denied = Some(|write| (write.verb, write.kind) == (Verb::Create, Kind::Set));
+    sim.set_class("c");
+    sim.run_for(5);
+    assert!(sim.fenced().is_empty());
+}
+
+#[test]
+fn a_malformed_rollback_leaves_the_fence_alone() {
+    let mut sim = fenced(pool_with(12));
+    sim.roll_back_to("nonsense");
+    sim.run_for(5);
+    assert!(sim.transcript.all("unfence").is_empty());
 }

@@ -403,3 +403,14 @@ fn a_canary_that_falls_ill_starts_the_soak_anew() {
     sim.run_for(115);
     assert_eq!(sim.waits_for(), "Soaking");
 }
+
+#[test]
+fn a_cordoned_new_node_replaces_no_old_one() {
+    let mut sim = Sim::pool(2, 1, 0);
+    sim.set_class("b");
+    sim.run_for(80);
+    sim.server.merge(Kind::Node, "b3", &json!({"spec": {"unschedulable": true}}));
+    sim.run_for(100);
+    assert_eq!(sim.machines(), ["a2", "b3", "b4"]);
+    assert!(sim.waiting().contains("b3 (it is cordoned)"), "{}", sim.waiting());
+}

@@ -4,7 +4,7 @@ use landfall::cluster::Verb;
 use landfall::model::Kind;
 use serde_json::json;
 
-use crate::model::{App, Sim, is_ready, with_every_crash};
+use crate::model::{App, Sim, is_ready, name, with_every_crash};
 
 fn four_machines_with(app: App) -> Sim {
     Sim::pool(4, 1, 0).with(app)
@@ -210,8 +210,7 @@ fn a_replacement_that_stays_unschedulable_ends_it_and_holds_no_deletion() {
 
     sim.run_for(30);
     sim.workloads.apps[0] = fitting;
-    let stranded =
-        sim.server.all(Kind::Pod).find(|pod| !is_ready(pod)).map(crate::model::name).unwrap().to_owned();
+    let stranded = sim.server.all(Kind::Pod).find(|pod| !is_ready(pod)).map(name).unwrap().to_owned();
     sim.server.remove(Kind::Pod, &stranded);
     sim.settle();
     assert_eq!(sim.transcript.all("evict").len(), 2);
@@ -273,4 +272,36 @@ fn pods_that_miss_the_new_nodes_of_a_large_cluster_get_one_event() {
         sim.settle();
         assert_eq!(sim.events("PodsLandingOnOldNodes").len(), events);
     }
+}
+
+#[test]
+fn a_malformed_rollback_leaves_the_counts_alone() {
+    let mut sim = Sim::pool(4, 1, 0).with(App::new("app", 12));
+    sim.set_class("b");
+    sim.run_for(68);
+    sim.roll_back_to("nonsense");
+    sim.settle();
+    let closing = sim.events("RolloutComplete").join("");
+    assert!(closing.contains("Evictions: 12."), "{closing}");
+}
+
+#[test]
+fn moving_ahead_and_a_deletion_do_not_take_both_replicas() {
+    let slow = App { start_seconds: 100, ..App::new("slow", 2) };
+    let mut sim = Sim::pool(4, 1, 0).with(App::new("first", 1)).with(slow).with(App::new("rest", 9));
+    sim.set_class("b");
+    for _ in 0..400 {
+        sim.run_for(1);
+        let is_up = |pod: &&serde_json::Value| name(pod).starts_with("slow") && is_ready(pod);
+        let ready = sim.server.all(Kind::Pod).filter(is_up).count();
+        assert!(ready > 0, "no replica is ready at {}", sim.second());
+    }
+}
+
+#[test]
+fn a_stateful_set_moves_one_pod_at_a_time() {
+    let labels = json!({"metadata": {"labels": {keys::STATEFUL_POD_NAME: "db"}}});
+    let mut sim = four_machines_with(App::new("db", 12).owned_by("apps/v1", "StatefulSet").with(labels));
+    assert!(roll(&mut sim).len() > 1);
+    assert!(sim.transcript.lines("evict").all(|line| line.objects.len() == 1), "{}", sim.transcript);
 }

@@ -2,7 +2,7 @@ use landfall::api::keys;
 use landfall::model::Kind;
 use serde_json::{Value, json};
 
-use crate::model::{Sim, deployment, name, with_every_crash};
+use crate::model::{Sim, deployment, name, set_phase, with_every_crash};
 
 fn strip(sim: &mut Sim, kind: Kind, patch: &Value) {
     for object in sim.server.list(kind) {
@@ -123,4 +123,14 @@ fn a_deleted_set_is_made_anew() {
     sim.server.delete(Kind::Set, &set);
     sim.settle();
     assert_eq!((sim.machines(), sim.server.all(Kind::Set).count()), (vec!["a3", "a4"], 1));
+}
+
+#[test]
+fn one_orphan_that_cannot_be_adopted_does_not_stop_repairs() {
+    let mut sim = Sim::pool(3, 1, 0);
+    sim.faults.denied = Some(|write| write.kind == Kind::Machine && write.name == "a1");
+    sim.server.merge(Kind::Machine, "a1", &json!({"metadata": {"ownerReferences": null}}));
+    set_phase(&mut sim.server, "a2", "Failed");
+    sim.run_for(300);
+    assert!(!sim.machines().contains(&"a2"), "{}", sim.waiting());
 }

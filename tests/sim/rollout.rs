@@ -1,9 +1,10 @@
 use insta::assert_snapshot;
 use landfall::api::keys;
+use landfall::cluster::Verb;
 use landfall::model::Kind;
 use serde_json::json;
 
-use crate::model::{Sim, name, set_phase, text, with_every_crash};
+use crate::model::{App, Sim, name, set_phase, text, with_every_crash};
 
 fn roll_to_b(sim: &mut Sim) {
     let size = sim.machines().len();
@@ -249,4 +250,29 @@ fn a_name_that_is_taken_raises_the_collision_count() {
     roll_to_b(&mut sim);
     assert_ne!(name(sim.set("b")), taken);
     assert_eq!(sim.web()["status"]["collisionCount"], 1);
+}
+
+#[test]
+fn failed_machines_are_replaced_while_the_new_set_is_refused() {
+    let mut sim = Sim::pool(3, 1, 0);
+    sim.faults.denied = Some(|write| (write.verb, write.kind) == (Verb::Create, Kind::Set));
+    sim.set_class("b");
+    sim.run_for(10);
+    set_phase(&mut sim.server, "a1", "Failed");
+    sim.run_for(300);
+    assert_eq!(sim.machines().len(), 3, "{:?}", sim.machines());
+}
+
+#[test]
+fn pausing_a_recreate_does_not_start_new_machines_beside_old_ones() {
+    let mut sim = Sim::pool(3, 1, 0)
+        .with(App::new("db", 1))
+        .with_budget("db", "db", 0)
+        .with_spec(json!({"strategy": {"type": "Recreate", "rollingUpdate": null}}));
+    sim.set_class("b");
+    sim.run_for(60);
+    assert!(sim.machines().is_empty() && sim.server.all(Kind::Machine).count() == 1);
+    sim.pause(true);
+    sim.run_for(10);
+    assert!(sim.machines().is_empty(), "{:?} were created by the pause", sim.machines());
 }

@@ -159,3 +159,13 @@ fn refused_creates_back_off_and_show_while_failed_machines_still_go() {
     assert_eq!(sim.machines().len(), 50);
     assert!(sim.condition("ReplicaFailure").is_null());
 }
+
+#[test]
+fn a_scale_down_goes_on_while_the_new_class_is_missing() {
+    let mut sim = Sim::pool(4, 1, 0);
+    sim.set_class("misspelt");
+    sim.run_for(5);
+    sim.scale(0);
+    sim.run_for(600);
+    assert!(sim.machines().is_empty(), "{:?}: {}", sim.machines(), sim.waiting());
+}

@@ -66,6 +66,18 @@ fn the_control_plane_goes_first_and_one_machine_at_a_time() {
 }
 
 #[test]
+fn workers_keep_waiting_while_the_control_planes_nodes_cannot_be_read() {
+    let mut sim = cluster("");
+    sim.set_class("b");
+    set_class(&mut sim, "masters", "c");
+    sim.run_for(5);
+    sim.set_unreachable(Kind::Node, true);
+    sim.restart();
+    sim.run_for(5);
+    assert_eq!(sim.transcript.all("create"), ["c5"]);
+}
+
+#[test]
 fn a_failure_in_the_control_plane_holds_the_workers_until_a_person_has_looked() {
     for on_failure in ["Halt", "Rollback"] {
         let sim = cluster(&format!("{{gateTimeout: 1m, onFailure: {on_failure}}}"));
@@ -139,4 +151,28 @@ fn a_pool_that_has_begun_keeps_its_turn() {
     sim.settle();
     assert_eq!(sim.transcript.all("delete"), ["a1", "a2", "a3"]);
     assert!(sim.transcript.lines("delete").last().unwrap().second >= 140, "the last new machine is up first");
+}
+
+#[test]
+fn a_pool_waits_a_moment_for_the_taints_of_another_and_no_longer() {
+    let mut sim = Sim::pool(2, 0, 1).with_pool(deployment("east", 2, 1, 0));
+    sim.faults.denied = Some(|write| (write.kind, &*write.name) == (Kind::Node, "a4"));
+    ["web", "east"].iter().for_each(|pool| set_class(&mut sim, pool, "b"));
+    sim.run_for(9);
+    assert!(sim.transcript.all("delete").is_empty());
+    sim.run_for(5);
+    assert_eq!(sim.transcript.all("delete"), ["a1"]);
+}
+
+#[test]
+fn a_landing_on_an_old_node_of_another_pool_counts_as_outdated() {
+    let app = App { ignores_soft_taint: true, ..App::new("app", 2) };
+    let mut sim = Sim::pool(1, 1, 0)
+        .with_pool(deployment("east", 1, 1, 0))
+        .with(app)
+        .with_options(|it| it.move_ahead = false);
+    set_class(&mut sim, "east", "broken");
+    sim.set_class("b");
+    sim.run_for(90);
+    assert!(sim.events("RolloutComplete")[0].contains("on current nodes: 0, on outdated nodes: 1."));
 }

@@ -51,10 +51,7 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
             counted <= replicas + if is_mixed { surge } else { 0 },
             "{counted} machines are above the surge"
         );
-        assert!(
-            !(recreates && is_mixed && spec["paused"] != true),
-            "Recreate waits for the old machines to go"
-        );
+        assert!(!(recreates && is_mixed), "Recreate waits for the old machines to go");
     }
     let was_asked_for = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]).contains(&write.name)
         || server.all(Kind::Set).any(is_deleting);
