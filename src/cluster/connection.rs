@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use kube::client::ClientBuilder;
+use kube::client::{AuthError, ClientBuilder};
 use kube::core::Status;
 use kube::{Client, Config};
 use tokio::sync::Semaphore;
@@ -47,9 +47,22 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
-            // The layers above the root cause only say, several times, that a request failed.
-            other => Self::Failed(anyhow::anyhow!("{}", anyhow::Error::from(other).root_cause())),
+            other => Self::Failed(anyhow::Error::msg(cause(&other.into()))),
         }
+    }
+}
+
+fn cause(error: &anyhow::Error) -> String {
+    // kube quotes what a credential plugin has printed, which can hold a token.
+    match error.chain().find_map(|layer| layer.downcast_ref()) {
+        Some(AuthError::AuthExecRun { out, .. }) => {
+            format!("the kubeconfig's credential plugin failed ({}); run it yourself to see why", out.status)
+        }
+        Some(AuthError::AuthExecParse(_) | AuthError::AuthExec(_) | AuthError::ParseTokenKey(_)) => {
+            "the kubeconfig's credential plugin gave no usable credential; see if kubectl can use it".into()
+        }
+        // The layers above the root cause only say, several times, that a request failed.
+        _ => error.root_cause().to_string(),
     }
 }
 
@@ -77,7 +90,11 @@ impl Cluster {
         });
         let requests = Requests::default();
         Ok(Self {
-            client: ClientBuilder::try_from(config)?.with_layer(&sign).with_layer(&requests).build(),
+            client: ClientBuilder::try_from(config)
+                .map_err(Error::from)?
+                .with_layer(&sign)
+                .with_layer(&requests)
+                .build(),
             requests,
             limiter: Arc::new(RateLimiter::direct(quota.allow_burst(rate.burst))),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),

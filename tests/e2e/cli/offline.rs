@@ -25,6 +25,34 @@ fn a_broken_kubeconfig_keeps_its_tokens_to_itself() {
 }
 
 #[test]
+fn a_credential_plugin_that_fails_is_not_quoted() {
+    let folder = tempfile::tempdir().unwrap();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let expired = json!({"status": {"token": "a", "expirationTimestamp": "2001-01-01T00:00:00Z"}});
+    let second_time = format!(
+        "[ -e {0}/used ] && echo hunter2 && exit 7; touch {0}/used; echo '{expired}'",
+        folder.path().display()
+    );
+    for (script, phrase) in [
+        ("echo hunter2; exit 7", "exit status: 7"),
+        ("echo 'status: [hunter2'", "no usable credential"),
+        (&second_time, "exit status: 7"),
+    ] {
+        let exec =
+            json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]});
+        let config = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": format!("http://{}", silent.local_addr().unwrap())}}],
+            "users": [{"name": "a", "user": {"exec": exec}}],
+        });
+        let outcome =
+            user_with(&folder, &config.to_string()).run("status").fails(&["credential plugin", phrase]);
+        assert!(!outcome.err.contains("hunter2"), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_cluster_that_cannot_be_found_or_reached_gets_one_line() {
     let folder = tempfile::tempdir().unwrap();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
