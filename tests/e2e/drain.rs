@@ -252,6 +252,32 @@ fn a_detach_that_never_comes_ends_at_its_own_timeout() {
 }
 
 #[test]
+fn a_policy_overrides_the_flags_and_gives_way_to_the_machines_own_timeout() {
+    let (rig, provider) = start(&["--unreachable-timeout=1h", "--volume-detach-timeout=1h"]);
+    let drain_under = |rules: Value| {
+        rig.annotate(MACHINE, "a", landfall::api::keys::DRAIN_RULES, rules.to_string());
+        rig.delete(MACHINE, "a");
+        until_gone(&rig, "a");
+    };
+    rig.bring_up(pod("files", "a").with("spec.volumes", attach(&rig, "data")));
+    rig.patch(MACHINE, "a", field("spec.drainTimeout", "1h"));
+    drain_under(json!({"drainTimeout": "0s", "volumeDetachTimeout": "500ms"}));
+    assert!(rig.until_event("a", "VolumeNotDetached").contains("volume data"));
+    assert_eq!(evictions(&rig, "files").len(), 1, "a forced drain would have deleted it");
+
+    rig.bring_up(machine("a", "small"));
+    protected_pod(&rig, "db");
+    drain_under(json!({"drainTimeout": "500ms"}));
+    assert!(rig.until_event("a", "DrainForced").contains("default/db"));
+
+    rig.bring_up(machine("a", "small"));
+    rig.bring_up(pod("slow", "a").with("spec.terminationGracePeriodSeconds", 3600));
+    set_ready(&rig, "a", "Unknown");
+    drain_under(json!({"unreachableTimeout": "1s"}));
+    assert!(provider.log().contains("Skipped pod default/slow"));
+}
+
+#[test]
 fn a_pod_that_is_slow_to_stop_gets_its_grace_period_and_no_more() {
     let (rig, _provider) = start(&[]);
     rig.patch(CLASS, "small", field("providerSpec.podStopTime", "1h"));

@@ -21,6 +21,7 @@ pub use reasons::{Leftover, Wait, describe};
 pub use requests::{Ending, Target, cordon, evict, remove};
 pub use rules::plan;
 
+use crate::api::{DrainRules, Span};
 use crate::model::{Budget, Node, Pod, Store};
 
 /// What holds for every drain of a provider.
@@ -39,6 +40,18 @@ pub struct Settings {
     pub force: bool,
     /// Retry refused evictions at this interval, rather than when a budget changes.
     pub retry_interval: Option<Duration>,
+}
+
+impl Settings {
+    /// A policy overrides the provider's flags, and gives way to a machine's own timeout.
+    pub fn under(self, rules: &DrainRules) -> Self {
+        let time = |span: Option<Span>| span.map(|span| span.0.unsigned_abs());
+        let limits = Limits {
+            unreachable: time(rules.unreachable_timeout).unwrap_or(self.limits.unreachable),
+            detach: time(rules.volume_detach_timeout).unwrap_or(self.limits.detach),
+        };
+        Self { limits, timeout: self.timeout.or(time(rules.drain_timeout)), ..self }
+    }
 }
 
 /// All that a drain looks at.

@@ -212,13 +212,14 @@ impl<'a> Life<'a> {
     }
 
     fn drain(&mut self, node: &Node, class: &Spec) -> Option<Write> {
-        let Machine { meta, drain_timeout, flaw, status: stored, .. } = self.machine;
+        let Machine { meta, drain_timeout, drain_rules, flaw, status: stored, .. } = self.machine;
         let settings = Settings {
             limits: self.world.limits,
             timeout: *drain_timeout,
             force: meta.labels.get(keys::FORCE_DELETION).is_some_and(|value| value == "True"),
             retry_interval: class.eviction_retry_interval.map(|interval| interval.0),
-        };
+        }
+        .under(drain_rules);
         let attempts = self.world.drains.get(&meta.name)?;
         let pods = self.world.pods.on(&meta.name).map(|pod| &pod.base).collect();
         let view = self.world.drain_caches.view(&node.base, pods, attempts);

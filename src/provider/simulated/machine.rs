@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::class::Span;
 use super::template::NodeTemplate;
-use crate::api::{self, LastOperation, Phase};
+use crate::api::{self, DrainRules, LastOperation, Phase, keys};
 use crate::model::{Meta, Object, Readable};
 use crate::provider::drain;
 
@@ -28,6 +28,8 @@ pub struct Machine {
     pub creation_timeout: Duration,
     pub health_timeout: Option<Duration>,
     pub drain_timeout: Option<Duration>,
+    /// Its pool's. They count as not set if they cannot be read.
+    pub drain_rules: DrainRules,
     /// The node conditions that are healthy only while False, separated by commas.
     pub node_conditions: String,
     /// The first field of the spec that cannot be read, and why. Such a field counts as not set.
@@ -72,8 +74,10 @@ impl Object for Machine {
         };
         let status = status.0.unwrap_or_default();
         let notes = status.last_known_state.and_then(|notes| serde_json::from_str(&notes).ok());
+        let drain_rules = meta.annotation(keys::DRAIN_RULES).and_then(|text| serde_json::from_str(text).ok());
         Self {
             meta,
+            drain_rules: drain_rules.unwrap_or_default(),
             class: text(&spec["class"]["name"]).unwrap_or_default(),
             provider_id: text(&spec["providerID"]),
             template: template.ok(),
