@@ -185,9 +185,13 @@ fn not_installed(resource: &ApiResource) -> anyhow::Error {
     )
 }
 
+pub fn is_forbidden(message: &str) -> bool {
+    message.contains("is forbidden: User")
+}
+
 /// Adds what to do to an API server's message. Watches and writes pass on only its text.
 pub fn advise(message: &str) -> anyhow::Error {
-    match message.contains("is forbidden: User") {
+    match is_forbidden(message) {
         true => anyhow!("{message}; ask for that permission, or use another --context"),
         false => anyhow!("{message}"),
     }

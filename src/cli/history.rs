@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::clusters::PoolFlags;
 use super::output::{Format, Report};
 use super::page::{BOLD, DIM, GREEN, PLAIN, Page, counted};
-use super::view::View;
+use super::view::{MACHINE_KINDS, View};
 use crate::api::{Template, keys};
-use crate::model::{Kind, Set};
+use crate::model::Set;
 use crate::plan::{Group, Pool};
 
 #[derive(Debug, Args)]
@@ -60,7 +60,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let clusters = clusters.connect().await?;
     clusters.pool(&name).await?;
     let mut view = View::new(&clusters);
-    view.load(&Kind::CONTROL).await?;
+    view.load(&MACHINE_KINDS).await?;
     History::of(&view.plan_of(&name)?.pool, |class| view.caches.has_class(class)).print(flags.output)
 }
 

@@ -53,6 +53,12 @@ impl Manifest {
         })
     }
 
+    /// Such a file is about the pool as it is in the cluster.
+    pub fn has_policies_and_no_pool(&self) -> bool {
+        self.all("RolloutPolicy", None).next().is_some()
+            && self.all("MachineDeployment", None).next().is_none()
+    }
+
     pub fn pool(&self, name: &str, namespace: Option<&str>) -> anyhow::Result<&Value> {
         let mut pools = self.all("MachineDeployment", namespace).filter(|it| it["metadata"]["name"] == name);
         let Some(pool) = pools.next() else {

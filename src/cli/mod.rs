@@ -5,6 +5,7 @@ mod completion;
 mod controller;
 mod crds;
 mod daemon;
+mod halt;
 mod history;
 mod kubeconfig;
 mod manifest;
@@ -12,6 +13,7 @@ mod output;
 mod page;
 mod pause;
 mod plan;
+mod policy;
 mod provider;
 mod rehearsal;
 mod release;
@@ -40,13 +42,15 @@ enum Command {
     Status(status::Flags),
     /// Show what a change would do to a pool, and write nothing
     Plan(plan::Flags),
+    /// Show a pool's rules, and where each comes from
+    Policy(policy::Flags),
     /// List a pool's revisions, with what changed in each
     History(history::Flags),
     /// Roll a pool back to an earlier revision
     Undo(undo::Flags),
     /// Stop a pool's rollout where it is
     Pause(clusters::PoolFlags),
-    /// Let a paused pool go on
+    /// Let a paused pool go on, or overrule a halt
     Resume(clusters::PoolFlags),
     /// Replace every machine of a pool with one of the same class
     Restart(clusters::PoolFlags),
@@ -69,9 +73,10 @@ impl Command {
             Self::Status(flags) => return status::run(flags).await,
             Self::Plan(flags) => return plan::run(flags).await,
             Self::Undo(flags) => return undo::run(flags).await,
+            Self::Policy(flags) => policy::run(flags).await,
             Self::History(flags) => history::run(flags).await,
-            Self::Pause(flags) => pause::run(flags, true).await,
-            Self::Resume(flags) => pause::run(flags, false).await,
+            Self::Pause(flags) => pause::pause(flags).await,
+            Self::Resume(flags) => pause::resume(flags).await,
             Self::Restart(flags) => restart::run(flags).await,
             Self::Release(flags) => release::run(flags).await,
             Self::Controller(flags) => controller::run(flags).await,

@@ -15,9 +15,9 @@ use super::page::{BOLD, CYAN, GREEN, PLAIN, Page, RED, YELLOW, counted};
 use super::rehearsal;
 use super::status::Reason;
 use super::view::View;
-use crate::api::Template;
+use crate::api::{Span, Template};
 use crate::model::{Caches, Kind};
-use crate::plan::{PoolPlan, Strategy, Traffic, Wait, Workloads, first_few};
+use crate::plan::{Goal, PoolPlan, Strategy, Traffic, Wait, Workloads, first_few};
 
 const SHOWN_BLOCKERS: usize = 20;
 
@@ -46,9 +46,11 @@ struct Preview {
     changes: Vec<Change>,
     /// Now, without those being deleted.
     machines: usize,
-    /// Absent if the spec is invalid.
+    /// Absent if the spec or the policy is invalid.
     #[serde(flatten)]
     course: Option<Course>,
+    /// What its policy would have it wait for. None is a blocker.
+    holds: Vec<Reason>,
     blockers: Vec<Reason>,
     notes: Vec<String>,
 }
@@ -64,31 +66,46 @@ struct Course {
     fewest_available: usize,
     /// `None` if they cannot be read.
     pods: Option<usize>,
+    canary: Option<Canary>,
+    /// The old sets of which every machine is broken.
+    forced: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Canary {
+    machines: usize,
+    soak_time: Option<Span>,
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let PoolFlags { pool: name, clusters: cluster_flags } = flags.pool;
     let chosen = cluster_flags.namespace();
     let read = |path: &PathBuf| {
-        let file = Manifest::read(path).and_then(|file| Ok((file.pool(&name, chosen)?.clone(), file)));
+        let file = Manifest::read(path).and_then(|file| match file.has_policies_and_no_pool() {
+            true => Ok((None, file)),
+            false => Ok((Some(file.pool(&name, chosen)?.clone()), file)),
+        });
         file.with_context(|| path.display().to_string())
     };
     let file = flags.filename.as_ref().map(read).transpose()?;
+    let given = file.as_ref().and_then(|(pool, _)| pool.as_ref());
     let mut clusters = cluster_flags.connect().await?;
-    if let Some(namespace) = file.as_ref().and_then(|(pool, _)| manifest::namespace_of(pool)) {
+    if let Some(namespace) = given.and_then(manifest::namespace_of) {
         clusters.namespace = clusters::name(namespace).context("metadata.namespace")?;
     }
     let Clusters { namespace, .. } = &clusters;
 
     let live =
-        if file.is_some() { clusters.find_pool(&name).await? } else { Some(clusters.pool(&name).await?) };
+        if given.is_some() { clusters.find_pool(&name).await? } else { Some(clusters.pool(&name).await?) };
     let sets = clusters.list(Kind::Set).await?;
     let mut view = View::new(&clusters);
     view.load_all(&[Kind::Node, Kind::Pod, Kind::Budget]).await?;
+    view.load_policies().await?;
     let mut preview = Preview {
         namespace: namespace.clone(),
         exists: live.is_some(),
-        notes: view.note.clone().into_iter().collect(),
+        notes: view.note.clone().into_iter().chain(view.policy_note().map(String::from)).collect(),
         ..Preview::default()
     };
 
@@ -99,11 +116,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     if let Some(class) = flags.class {
         json_patch::merge(&mut pool, &json!({"spec": {"template": {"spec": {"class": {"name": class}}}}}));
     }
-    if let Some((given, file)) = &file {
-        manifest::apply(&mut pool, given);
-        for class in file.all("MachineClass", Some(namespace)) {
-            rehearsal::put(&mut view.caches, Kind::Class, class)?;
+    if let Some((_, file)) = &file {
+        for kind in [Kind::Class, Kind::Policy] {
+            for object in file.all(&kind.resource().kind, Some(namespace)) {
+                rehearsal::put(&mut view.caches, kind, object)?;
+            }
         }
+    }
+    if let Some(given) = given {
+        manifest::apply(&mut pool, given);
         if let unknown @ [_, ..] = &manifest::unknown_fields(given)[..] {
             preview.notes.push(format!("Check the spelling of unknown fields: {}.", first_few(unknown, 5)));
         }
@@ -111,56 +132,86 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let template = |pool: &Value| Template::from(pool["spec"]["template"].clone());
     preview.changes =
         live.map(|live| Change::between(&template(&live), &template(&pool))).unwrap_or_default();
-    // A paused pool plans nothing, and the question is what happens once it goes on.
-    let is_paused = pool["spec"]["paused"] == true;
-    if is_paused {
-        pool["spec"]["paused"] = false.into();
-    }
 
+    let holds = rehearsal::lift_holds(&mut view, &name, &mut pool)?;
     rehearsal::open_rollout(&mut view, &name, pool, sets)?;
-    preview.read(&view.plan_of(&name)?, &view.caches, is_paused);
+    preview.read(&view.plan_of(&name)?, &view.caches, &holds);
     preview.print(flags.output)?;
     Ok(if preview.blockers.is_empty() { ExitCode::SUCCESS } else { NOT_YET.into() })
 }
 
 impl Preview {
-    fn read(&mut self, PoolPlan { pool, waits, .. }: &PoolPlan, caches: &Caches, is_paused: bool) {
+    fn read(&mut self, plan: &PoolPlan, caches: &Caches, holds: &[Wait]) {
+        let PoolPlan { pool, waits, record, .. } = plan;
         self.name = pool.owner().map(|owner| owner.meta.name.clone()).unwrap_or_default();
         self.machines = pool.members().filter(|member| !member.is_leaving()).count();
         if let Some(Err(invalid)) = &pool.checked {
             self.blockers.push(invalid.into());
         }
+        if let Some(cause) = pool.policy.error.clone() {
+            return self.blockers.push(Reason::from(&Wait::BadPolicy { cause }));
+        }
         let Some(goal) = pool.goal() else { return };
         if pool.deployment.is_some_and(|deployment| deployment.meta.is_deleting()) {
             return self.notes.push("The pool is being deleted.".into());
         }
-        let old = pool.others().flat_map(|group| &group.members).filter(|member| !member.is_leaving());
+        let old = pool
+            .others()
+            .flat_map(|group| &group.members)
+            .filter(|member| pool.policy.rules.rolling && !member.is_leaving());
         let replaced = old.clone().count();
         self.rolls = replaced > 0;
 
         let class = goal.template.class_name();
-        let paused = (is_paused && self.rolls).then_some(Wait::Paused { tainted: 0 });
+        let (blocking, deliberate): (Vec<_>, Vec<_>) =
+            holds.iter().partition(|hold| hold.needs_attention() || matches!(hold, Wait::Paused { .. }));
+        self.holds = deliberate.into_iter().map(Reason::from).collect();
         // The controller says so only once a machine has tried to start.
         let missing = (!caches.has_class(class)).then(|| Wait::ClassMissing { class: class.into() });
-        let others = waits.iter().filter(|wait| wait.needs_attention() && Some(*wait) != missing.as_ref());
-        self.blockers.extend(paused.iter().chain(&missing).chain(others).map(Reason::from));
+        let known: Vec<_> = blocking.into_iter().chain(&missing).collect();
+        let others = waits.iter().filter(|wait| wait.needs_attention() && !known.contains(wait));
+        self.blockers.extend(known.iter().copied().chain(others).map(Reason::from));
 
         let traffic = Traffic::default();
         let are_known = caches.nodes.is_live() && caches.pods.is_live();
         let workloads = are_known.then(|| Workloads::new(caches, &traffic, jiff::Timestamp::now()));
         let recreates = goal.strategy == Strategy::Recreate;
+        let canary = Canary::of(plan, goal);
+        let after_canary = canary.map_or(0, |canary| replaced.min(goal.replicas - canary.machines));
+        let is_forced = |set: &&String| {
+            record.as_ref().is_some_and(|it| it.broken_since.contains_key(*set) || it.forced.contains(*set))
+        };
+        let sets = pool.others().filter(|group| !group.members.is_empty()).map(|group| &group.set.meta.name);
+        let forced: Vec<_> = sets.filter(is_forced).cloned().collect();
+        let serving = pool.members().filter(|member| member.serves && !member.is_leaving()).count();
         self.course = Some(Course {
             replicas: goal.replicas,
             replaced,
             // Old machines above replicas go at once, with the first wave.
             waves: match recreates || goal.replicas == 0 {
                 true => replaced.min(1),
-                false => replaced.min(goal.replicas).div_ceil(goal.wave()),
+                false => {
+                    (replaced.min(goal.replicas) - after_canary).div_ceil(goal.wave())
+                        + after_canary.div_ceil(goal.wave())
+                }
             },
             most_machines: goal.ceiling().max(self.machines),
-            fewest_available: if recreates { 0 } else { goal.floor().min(self.machines) },
+            fewest_available: if recreates { 0 } else { goal.floor().min(serving) },
             pods: workloads.map(|workloads| old.flat_map(|member| workloads.residents(member)).count()),
+            canary,
+            forced,
         });
+    }
+}
+
+impl Canary {
+    fn of(PoolPlan { pool, record, .. }: &PoolPlan, goal: &Goal) -> Option<Self> {
+        let rules = &pool.policy.rules;
+        let machines =
+            rules.canary_size.map(|size| size.rounded_up(goal.replicas)).or(rules.soak_time.map(|_| 1))?;
+        let applies = record.as_ref().is_some_and(|record| !record.has_soaked && !record.is_rollback);
+        (applies && goal.strategy == Strategy::RollingUpdate && (1..goal.replicas).contains(&machines))
+            .then_some(Self { machines, soak_time: rules.soak_time })
     }
 }
 
@@ -179,7 +230,9 @@ impl Report for Preview {
         };
         page.line([(BOLD, format!("{} ", self.name)), verdict]);
         Change::draw(&self.changes, page);
-        if let Some(Course { replicas, most_machines, fewest_available, pods, .. }) = self.course {
+        if let Some(Course { replicas, most_machines, fewest_available, pods, canary, ref forced, .. }) =
+            self.course
+        {
             if self.exists && replicas != self.machines {
                 page.paragraph(
                     "size",
@@ -200,7 +253,18 @@ impl Report for Preview {
                     &pods.map_or("not known".into(), |pods| format!("{pods} would move")),
                 );
             }
+            if let Some(Canary { machines, soak_time }) = canary {
+                let soak = soak_time.map(|time| format!(", then a soak of {time}")).unwrap_or_default();
+                page.paragraph("canary", PLAIN, &format!("{} first{soak}", counted(machines, "machine")));
+            }
+            for set in forced {
+                let text = format!(
+                    "Every machine of set {set} is broken, so maxUnavailable, order, windows and gates do not hold it."
+                );
+                page.paragraph("forced", YELLOW, &text);
+            }
         }
+        self.holds.iter().for_each(|hold| page.paragraph("held", YELLOW, &hold.message));
         for blocker in self.blockers.iter().take(SHOWN_BLOCKERS) {
             page.paragraph("blocker", RED, &blocker.message);
         }

@@ -8,9 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::view::View;
+use crate::api::{OnFailure, Rules, keys};
 use crate::cluster::{Verb, Write};
 use crate::controller::encode;
 use crate::model::{Caches, Change, Kind, Update};
+use crate::plan::Wait;
 
 /// Enough to take a rollback request, adopt sets, find a free name, and create the set.
 const PASSES: usize = 5;
@@ -24,6 +26,7 @@ pub fn put(caches: &mut Caches, kind: Kind, object: &Value) -> anyhow::Result<()
         Kind::Deployment => change(object).map(Update::Deployment),
         Kind::Set => change(object).map(Update::Set),
         Kind::Class => change(object).map(Update::Class),
+        Kind::Policy => change(object).map(Update::Policy),
         other => bail!("a {other:?} cannot be rehearsed"),
     };
     let update =
@@ -37,6 +40,33 @@ pub fn admit(object: &mut Value, name: &str, namespace: &str) {
     let metadata =
         json!({"name": name, "namespace": namespace, "uid": name, "creationTimestamp": Timestamp::now()});
     json_patch::merge(object, &json!({"metadata": metadata}));
+}
+
+/// Returns what would hold `pool` back now, and frees it from its windows and its turn. A pool that is held
+/// plans nothing, and the question is what happens once it goes on.
+pub fn lift_holds(view: &mut View, name: &str, pool: &mut Value) -> anyhow::Result<Vec<Wait>> {
+    let is_paused = pool["spec"]["paused"] == true;
+    if is_paused {
+        pool["spec"]["paused"] = false.into();
+    }
+    put(&mut view.caches, Kind::Deployment, pool)?;
+    let held = view.plan_of(name)?.pool;
+    let paused =
+        (is_paused && held.is_outdated() && held.policy.rules.rolling).then_some(Wait::Paused { tainted: 0 });
+    if held.policy.error.is_none() {
+        let rules = Rules {
+            windows: Vec::new(),
+            order: i32::MIN,
+            max_pools_draining: None,
+            on_failure: OnFailure::Halt,
+            ..held.policy.rules
+        };
+        json_patch::merge(
+            pool,
+            &json!({"metadata": {"annotations": {keys::POLICY: json!(rules).to_string()}}}),
+        );
+    }
+    Ok(paused.into_iter().chain(held.hold.or(held.brake)).collect())
 }
 
 /// Plays the controller's first passes over `pool` in the caches alone. Only its writes to the deployment

@@ -92,7 +92,12 @@ async fn release(clusters: &Clusters, all_nodes: bool) -> anyhow::Result<()> {
         let kinds: &[Kind] = if all_nodes { &[Kind::Node] } else { &[Kind::Node, Kind::Machine] };
         nodes = settle(clusters, kinds, |caches| unmark(caches, all_nodes)).await?;
     }
-    // The records go last: they are how a later controller knows of a taint that was left.
+    if has_crds && clusters.target.is_some() && has_released(clusters).await? {
+        let pods =
+            settle(clusters, &[Kind::Pod, Kind::Machine], |caches| take_back(caches, all_nodes)).await?;
+        say(&format!("Pods given back to their ReplicaSets: {pods}."))?;
+    }
+    // The records go last: they are how a later controller knows of a taint or a pod that was left.
     if has_crds {
         sets = settle(clusters, &[Kind::Set], clear_records).await?;
     }
@@ -102,9 +107,28 @@ async fn release(clusters: &Clusters, all_nodes: bool) -> anyhow::Result<()> {
     ))
 }
 
-fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
+/// Most installs never release a pod, and need no permission on pods.
+async fn has_released(clusters: &Clusters) -> anyhow::Result<bool> {
+    let mut view = View::new(clusters);
+    view.load(&[Kind::Set]).await?;
+    Ok(view.caches.sets.iter().any(|set| set.record.as_ref().is_some_and(|record| record.has_released)))
+}
+
+/// Tells by its name whether a node is meant.
+fn scope(caches: &Caches, all_nodes: bool) -> impl Fn(&str) -> bool {
     let ours: HashSet<_> = caches.machines.iter().filter_map(Machine::node_name).collect();
-    let nodes = caches.nodes.iter().filter(|node| all_nodes || ours.contains(node.name.as_str()));
+    move |node| all_nodes || ours.contains(node)
+}
+
+fn take_back(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
+    let is_meant = scope(caches, all_nodes);
+    let released = caches.pods.iter().filter(|pod| pod.shape.labels.contains_key(keys::RELEASED_HASH));
+    released.filter(|pod| pod.node.as_deref().is_some_and(&is_meant)).map(Action::TakeBack).collect()
+}
+
+fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
+    let is_meant = scope(caches, all_nodes);
+    let nodes = caches.nodes.iter().filter(|node| is_meant(&node.name));
     nodes
         .filter(|node| node.marks != Marks::default())
         .map(|node| Action::Mark(node, Marks::default()))
@@ -134,7 +158,7 @@ async fn settle(
         }
         let send = async |action| {
             let write = encode(action, &view.caches, Timestamp::now());
-            let target = clusters.target.as_ref().filter(|_| write.kind == Kind::Node);
+            let target = clusters.target.as_ref().filter(|_| !Kind::CONTROL.contains(&write.kind));
             (action.attempt(), write.send(target.unwrap_or(&clusters.control)).await)
         };
         failure = None;

@@ -8,16 +8,28 @@ use futures::stream::{BoxStream, SelectAll, StreamExt};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::clusters::{Clusters, advise};
+use super::clusters::{Clusters, advise, is_forbidden};
 use crate::controller;
 use crate::model::{Caches, Freshness, Kind, Update};
 use crate::plan::{self, Options, PoolPlan, Refusals, Snapshot, Traffic};
+
+pub const MACHINE_KINDS: [Kind; 4] = [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Class];
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Policies {
+    #[default]
+    NotAsked,
+    Read,
+    NotInstalled,
+    Forbidden,
+}
 
 pub struct View {
     pub clusters: Clusters,
     pub caches: Caches,
     /// Why the target cluster is known only in part.
     pub note: Option<String>,
+    policies: Policies,
     options: Options,
     /// Both stay empty: only the controller knows what it has just tried.
     traffic: Traffic,
@@ -28,9 +40,9 @@ pub struct View {
 
 impl View {
     pub fn new(clusters: &Clusters) -> Self {
-        let (caches, note, traffic, refusals, watches) = Default::default();
+        let (caches, note, policies, traffic, refusals, watches) = Default::default();
         let options = Options { has_target: false, ..Options::default() };
-        Self { clusters: clusters.clone(), caches, note, options, traffic, refusals, watches }
+        Self { clusters: clusters.clone(), caches, note, policies, options, traffic, refusals, watches }
     }
 
     /// Lists the kinds side by side. Returns those that could not be listed, each with the cause.
@@ -69,7 +81,7 @@ impl View {
     /// The machine kinds, and as much of `target` as can be had.
     pub async fn load_all(&mut self, target: &[Kind]) -> anyhow::Result<()> {
         let target = if self.clusters.target.is_some() { target } else { &[] };
-        let failures = self.try_load(&[&Kind::CONTROL, target].concat()).await;
+        let failures = self.try_load(&[&MACHINE_KINDS, target].concat()).await;
         if let Some(failure) = failures.iter().find(|(kind, _)| Kind::CONTROL.contains(kind)) {
             return Err(unlisted(failure));
         }
@@ -77,6 +89,34 @@ impl View {
         self.options.has_target = self.caches.nodes.is_live();
         self.check_target();
         Ok(())
+    }
+
+    /// Their watch lists as empty where they cannot be read, so the reason takes a request of its own.
+    pub async fn load_policies(&mut self) -> anyhow::Result<()> {
+        self.policies = match self.clusters.serves(Kind::Policy).await {
+            Ok(true) => self.load(&[Kind::Policy]).await.map(|()| Policies::Read)?,
+            Ok(false) => Policies::NotInstalled,
+            Err(error) if is_forbidden(&error.to_string()) => Policies::Forbidden,
+            Err(error) => return Err(error),
+        };
+        Ok(())
+    }
+
+    /// If not, the controller may follow rules that the planner here has not seen.
+    pub fn knows_policies(&self) -> bool {
+        matches!(self.policies, Policies::Read | Policies::NotInstalled)
+    }
+
+    pub fn policy_note(&self) -> Option<&'static str> {
+        match self.policies {
+            Policies::NotAsked | Policies::Read => None,
+            Policies::NotInstalled => Some(
+                "The cluster has no RolloutPolicy kind, so only the annotation landfall.dev/policy counts.",
+            ),
+            Policies::Forbidden => Some(
+                "You may not list rolloutpolicies, so the controller may follow rules that are not shown.",
+            ),
+        }
     }
 
     pub async fn load_target(&mut self, kinds: &[Kind]) {
@@ -116,6 +156,11 @@ impl View {
                 self.caches.apply(update, |_, _| {});
             }
         }
+    }
+
+    pub fn is_current(&self) -> bool {
+        let policies = (self.policies == Policies::Read).then_some(Kind::Policy);
+        MACHINE_KINDS.into_iter().chain(policies).all(|kind| *self.caches.freshness(kind) == Freshness::Live)
     }
 
     /// Why the machine objects may no longer be as the caches show them.

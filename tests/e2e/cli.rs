@@ -2,6 +2,7 @@
 
 mod drive;
 mod offline;
+mod policy;
 mod release;
 
 use std::fs;

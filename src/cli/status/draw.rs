@@ -68,7 +68,7 @@ impl Summary {
             State::Complete => GREEN,
             State::Failed => RED,
             State::Rolling | State::Scaling => CYAN,
-            State::Pending | State::Paused | State::Deleting => YELLOW,
+            State::Pending | State::Paused | State::Held | State::Outdated | State::Deleting => YELLOW,
         };
         page.line([(BOLD, name), (colour.bold(), format!("  {:?}  ", self.state)), (PLAIN, self.progress())]);
 

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
 
 pub use self::summary::Reason;
-use self::summary::{State, Status, Summary};
+use self::summary::{Sight, State, Status, Summary};
 use super::NOT_YET;
 use super::clusters::{self, ClusterFlags, Clusters, LEASE};
 use super::output::{self, Format, Report};
@@ -34,7 +34,7 @@ pub struct Flags {
     /// The MachineDeployment [default: all in the namespace]
     #[arg(value_parser = clusters::name)]
     pool: Option<String>,
-    /// The pools of every namespace, without reading nodes or pods
+    /// The pools of every namespace, without reading policies, nodes or pods
     #[arg(long, short = 'A', conflicts_with = "pool")]
     all_namespaces: bool,
     /// Follow until every pool has rolled out, or one fails
@@ -63,11 +63,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
         for namespace in &mut namespaces {
             namespace.report(name, grace, &mut status).await;
         }
-        let is_current = namespaces.iter().all(|it| it.view.caches.control_is_live());
+        let is_current = namespaces.iter().all(|it| it.view.is_current());
         ensure!(!status.pools.is_empty(), "{} has been deleted", name.unwrap_or("the last pool"));
         let failed =
             status.pools.iter().find(|pool| pool.state == State::Failed).map(|pool| pool.name.clone());
-        let is_done = status.pools.iter().all(|pool| pool.state == State::Complete);
+        let is_done = status.pools.iter().all(|pool| matches!(pool.state, State::Complete | State::Outdated));
         screen.show(status, is_done || failed.is_some())?;
 
         match failed {
@@ -100,7 +100,9 @@ async fn open(flags: &Flags) -> anyhow::Result<Vec<Namespace>> {
             clusters.namespace
         ),
     }
-    Ok(vec![Namespace::open(clusters).await?])
+    let mut namespace = Namespace::open(clusters).await?;
+    namespace.view.load_policies().await?;
+    Ok(vec![namespace])
 }
 
 struct Namespace {
@@ -145,13 +147,15 @@ impl Namespace {
         }
         let plans = self.view.plans(name);
         // A controller may run without a lease, and then only undone work gives its absence away.
-        let is_attended = self.is_led.unwrap_or_else(|| !plans.iter().any(has_undone_work));
+        let knows_policies = self.view.knows_policies();
+        let is_attended =
+            self.is_led.unwrap_or_else(|| !plans.iter().any(|plan| has_undone_work(plan, knows_policies)));
         self.unattended_since = (!is_attended).then(|| self.unattended_since.unwrap_or_else(Instant::now));
         let is_unattended = self.unattended_since.is_some_and(|since| since.elapsed() >= grace);
 
-        status
-            .pools
-            .extend(plans.iter().filter_map(|plan| Summary::of(plan, !is_unattended, Timestamp::now())));
+        let sight = Sight { is_attended: !is_unattended, knows_policies };
+        status.pools.extend(plans.iter().filter_map(|plan| Summary::of(plan, sight, Timestamp::now())));
+        status.notes.extend(self.view.policy_note().map(String::from));
         status.notes.extend(self.view.outage().or_else(|| self.view.note.clone()));
         if is_unattended {
             let namespace = &self.view.clusters.namespace;
@@ -160,10 +164,11 @@ impl Namespace {
     }
 }
 
-/// Only what no flag of the controller's would excuse.
-fn has_undone_work(plan: &PoolPlan) -> bool {
+/// Only what no flag of the controller's would excuse, and no policy that has not been read.
+fn has_undone_work(plan: &PoolPlan, knows_policies: bool) -> bool {
     let is_owed = |step: &Step| matches!(step.action, Action::CreateMachine(_) | Action::CreateSet(..));
-    plan.pool.deployment.is_some_and(summary::is_pending) || plan.steps.iter().any(is_owed)
+    plan.pool.deployment.is_some_and(summary::is_pending)
+        || (knows_policies && plan.steps.iter().any(is_owed))
 }
 
 /// Shows one status after another: in place on a terminal, and elsewhere only what is new.

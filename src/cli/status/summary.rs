@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{Condition, Phase, keys};
+use crate::cli::halt;
 use crate::model::{Counts, Deployment};
 use crate::plan::{Invalid, Member, Pool, PoolPlan, Wait};
 
@@ -41,6 +42,10 @@ pub enum State {
     Rolling,
     Scaling,
     Paused,
+    /// By a window, another pool or a soak time.
+    Held,
+    /// Its policy has switched rolling off.
+    Outdated,
     Deleting,
     Failed,
     Complete,
@@ -104,32 +109,55 @@ impl Reason {
     }
 }
 
+/// How far the planner, run here, can stand in for the controller.
+#[derive(Clone, Copy)]
+pub struct Sight {
+    pub is_attended: bool,
+    pub knows_policies: bool,
+}
+
+impl Sight {
+    /// A policy's edit raises no generation, so what is stored may be stale. It counts only for want of better.
+    fn hearsay<'a>(self, deployment: &'a Deployment, wait: &Wait) -> Option<&'a Condition> {
+        let stored = Condition::find(&deployment.status.conditions, Condition::WAITING);
+        stored.filter(|it| !self.knows_policies && it.reason == wait.reason())
+    }
+}
+
 /// Until this is over, the stored status is about an earlier spec. An annotation raises no generation.
 pub fn is_pending(deployment: &Deployment) -> bool {
     deployment.status.observed_generation < deployment.meta.generation
-        || deployment.meta.annotation(keys::ROLLBACK_TO).is_some()
+        || [keys::ROLLBACK_TO, keys::RESUME].iter().any(|key| deployment.meta.annotations.contains_key(*key))
         || deployment.spec.as_ref().is_ok_and(|spec| spec.rollback_to.is_some())
 }
 
 impl Summary {
-    pub fn of(plan: &PoolPlan, is_attended: bool, now: Timestamp) -> Option<Self> {
+    pub fn of(plan: &PoolPlan, sight: Sight, now: Timestamp) -> Option<Self> {
         let (pool, deployment) = (&plan.pool, plan.pool.deployment?);
-        let failure = failure(pool, deployment);
+        let failure = failure(pool, deployment, sight);
+        let is_switched_off =
+            pool.hold == Some(Wait::SwitchedOff) || sight.hearsay(deployment, &Wait::SwitchedOff).is_some();
+        let is_held = pool.hold.as_ref().is_some_and(Wait::is_deliberate)
+            || progressing(deployment).is_some_and(|it| it.reason == "DeploymentPaused");
         let state = match pool.goal() {
             _ if deployment.meta.is_deleting() => State::Deleting,
             _ if is_pending(deployment) => State::Pending,
             _ if failure.is_some() => State::Failed,
             _ if pool.is_complete() => State::Complete,
             Some(goal) if goal.paused => State::Paused,
-            _ if pool.others().any(|group| !group.members.is_empty()) => State::Rolling,
+            _ if is_switched_off => State::Outdated,
+            _ if is_held => State::Held,
+            _ if pool.is_outdated() => State::Rolling,
             _ => State::Scaling,
         };
+        let mut waits = waits(plan, deployment, sight.is_attended);
+        waits.retain(|wait| failure.as_ref().is_none_or(|it| it.reason != wait.reason));
         let waiting: Vec<_> = match state {
             State::Complete => Vec::new(),
-            _ => failure.into_iter().chain(waits(plan, deployment, is_attended)).collect(),
+            _ => failure.into_iter().chain(waits).collect(),
         };
         let is_moving =
-            state == State::Rolling && is_attended && !waiting.iter().any(|it| it.needs_attention);
+            state == State::Rolling && sight.is_attended && !waiting.iter().any(|it| it.needs_attention);
 
         let serving = |members: &[Member]| members.iter().filter(|member| member.serves).count();
         let groups =
@@ -167,13 +195,38 @@ impl Summary {
     }
 }
 
-fn failure(pool: &Pool, deployment: &Deployment) -> Option<Reason> {
+fn failure(pool: &Pool, deployment: &Deployment, sight: Sight) -> Option<Reason> {
     if let Some(Err(invalid)) = &pool.checked {
         return Some(invalid.into());
     }
-    let progressing = Condition::find(&deployment.status.conditions, Condition::PROGRESSING)?;
-    (progressing.status == "False" && !is_pending(deployment) && !pool.is_complete())
-        .then(|| Reason::stored(progressing, true))
+    let bad_policy = Wait::BadPolicy { cause: pool.policy.error.clone().unwrap_or_default() };
+    if pool.policy.error.is_some() {
+        return Some((&bad_policy).into());
+    }
+    if is_pending(deployment) {
+        return None;
+    }
+    if let Some(stored) = sight.hearsay(deployment, &bad_policy) {
+        return Some(Reason::stored(stored, true));
+    }
+    if let Some(halt) = pool.halt() {
+        return Some((&Wait::Halted { since: halt.since, detail: halt.detail.clone() }).into());
+    }
+    if let Some(revision) = halt::rolled_back(pool) {
+        let message = format!(
+            "Revision {revision} has failed and was rolled back. Change the template, or run `landfall resume` \
+             to accept the rollback."
+        );
+        return Some(Reason { reason: "AutomaticRollback".into(), message, needs_attention: true });
+    }
+    // The condition outlasts these two by a moment, and both have been ruled out.
+    let stored = progressing(deployment)
+        .filter(|it| ![bad_policy.reason(), "RolloutHalted"].contains(&&*it.reason))?;
+    (stored.status == "False" && !pool.is_complete()).then(|| Reason::stored(stored, true))
+}
+
+fn progressing(deployment: &Deployment) -> Option<&Condition> {
+    Condition::find(&deployment.status.conditions, Condition::PROGRESSING)
 }
 
 /// The controller's word counts while it acts: it knows its flags, its refused writes and its evictions.

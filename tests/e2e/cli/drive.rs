@@ -28,8 +28,11 @@ fn a_pool_is_previewed_followed_and_rolled_back() {
     mistakes_get_one_line(&rig, &admin);
     the_rollout_blocks_as_foretold(&rig, &admin, &blocker);
     it_is_paused_undone_and_restarted(&rig, &admin);
+    policy::policies_are_explained_and_previewed(&rig, &admin);
+    policy::holds_and_failures_are_told_apart(&rig, &admin);
     controller.stop();
     nothing_is_done_without_a_controller(&rig, &admin);
+    policy::the_kind_may_be_missing(&rig, &admin);
 }
 
 /// Returns the blocker.
@@ -39,7 +42,19 @@ fn previews_write_nothing(rig: &Rig) -> String {
     grant(rig, "viewer", "get,list", MACHINE_KINDS);
     let blind =
         viewer.run("plan web --class v2").prints(0, &["3 machines in 3 waves", "not known", "nodes, pods"]);
-    assert_eq!(blind.out.matches("note").count(), 1);
+    assert_eq!(blind.out.matches("note").count(), 2, "one for the target cluster, and one for policies");
+    for command in ["status web", "plan web", "policy web"] {
+        assert_eq!(viewer.run(command).prints(0, &[]).out.matches("may not list rolloutpolicies").count(), 1);
+    }
+    let asked_for_policies = || {
+        let entries = rig.control.audit("controller").into_iter();
+        let entries = entries.filter(|entry| entry["impersonatedUser"]["username"] == "viewer");
+        entries.filter(|entry| entry["objectRef"]["resource"] == "rolloutpolicies").count()
+    };
+    let before = asked_for_policies();
+    viewer.run("history web").prints(0, &["Revision 1"]);
+    viewer.run("status -A").prints(0, &["default/web: Complete"]);
+    assert_eq!(asked_for_policies(), before);
     viewer.run("status").prints(0, &["web: Complete", "Note: ", "nodes is forbidden"]);
     viewer.run("pause web").fails(&["cannot patch", "ask for that permission"]);
 
@@ -85,7 +100,7 @@ fn files_are_previewed(admin: &User) {
 }
 
 fn mistakes_get_one_line(rig: &Rig, admin: &User) {
-    for command in ["status", "plan", "history", "undo", "pause", "resume", "restart"] {
+    for command in ["status", "plan", "policy", "history", "undo", "pause", "resume", "restart"] {
         admin.run(&format!("{command} wbe")).fails(&["namespace default has no pool wbe; it has web"]);
     }
     admin.run("-n other status web").fails(&["namespace other has no pool web", "-A"]);

@@ -69,7 +69,22 @@ fn release_removes_its_own_marks_and_nothing_else() {
     assert_eq!(rig.get(LEASE, "machine-controller-manager").text("/spec/holderIdentity"), "");
     hook.run(&format!("release {target}")).prints(0, &["Nodes unmarked: 0."]);
 
+    a_released_pod_is_taken_back(&rig, &hook, &target, &nodes[2]);
+
     in_target.run("release").fails(&["--all-nodes"]);
     in_target.run("release --all-nodes -n gone").prints(0, &["Nodes unmarked: 1."]);
     assert!(!rig.get(NODE, "stranger").has_taint(keys::FENCE));
+}
+
+fn a_released_pod_is_taken_back(rig: &Rig, hook: &User, target: &str, our_node: &str) {
+    let released = field("metadata.labels", json!({keys::RELEASED_HASH: "abc"}));
+    rig.create(pod("ours", our_node).merge(released.clone()));
+    rig.create(pod("theirs", "stranger").merge(released));
+    assert!(!hook.run(&format!("release {target}")).prints(0, &[]).out.contains("Pods"));
+
+    rig.annotate(SET, &rig.now().names(SET)[0], keys::ROLLOUT, r#"{"revision":2,"hasReleased":true}"#);
+    hook.run(&format!("release {target}")).prints(0, &["ReplicaSets: 1.", "default: 1."]);
+    let ours = rig.get(POD, "ours");
+    assert_eq!((ours.label(keys::POD_TEMPLATE_HASH), ours.label(keys::RELEASED_HASH)), (Some("abc"), None));
+    assert_eq!(rig.get(POD, "theirs").label(keys::RELEASED_HASH), Some("abc"));
 }
