@@ -43,6 +43,17 @@ pub fn policies_are_explained_and_previewed(rig: &Rig, admin: &User) {
     let rival = policy("rival", json!({"selector": selector, "order": 3}));
     plan(&[rival]).prints(3, &["cannot roll", "set order differently"]);
 
+    rig.create(class("dead").setting("neverJoins", true));
+    rig.create(pool("broken", "dead", 2));
+    rig.until("its machines boot", |now| {
+        now.machines_of("broken").iter().filter(|it| it.phase() == "Pending").count() == 2
+    });
+    admin.run("plan broken --class v1").prints(0, &["would roll", "forced", "at least 0 available"]);
+    rig.patch(POOL, "broken", field("spec.paused", true).with("spec.template.spec.class.name", "v1"));
+    admin.run("plan web --class v2").prints(0, &["would roll", "behind pool broken"]);
+    rig.delete(POOL, "broken");
+    rig.until("it is gone", |now| now.get(POOL, "broken").is_none());
+
     let node = &rig.now().names(NODE)[0];
     let role = |value: Value| field("metadata.labels", json!({"node-role.kubernetes.io/etcd": value}));
     rig.patch(POOL, "web", json!({}).limits(3, 0));
