@@ -1,4 +1,4 @@
-//! Rollouts that have failed by landfall's own judgement: what to say of them, and overruling them.
+//! Overruling a halt, or an automatic rollback.
 
 use serde_json::{Value, json};
 
@@ -8,14 +8,6 @@ use super::rehearsal::put;
 use super::view::View;
 use crate::api::keys;
 use crate::model::{Cause, Halt, Kind};
-use crate::plan::Pool;
-
-/// The revision that failed, while the pool stands where an automatic rollback has put it.
-pub fn rolled_back(pool: &Pool) -> Option<u64> {
-    let (_, failed) = pool.deployment?.meta.annotation(keys::ROLLED_BACK)?.split_once('@')?;
-    let failed: u64 = failed.parse().ok()?;
-    (pool.current()?.set.revision <= failed.saturating_add(1)).then_some(failed)
-}
 
 pub async fn find(clusters: &Clusters, name: &str, pool: &Value) -> anyhow::Result<Option<Halt>> {
     let mut view = View::new(clusters);

@@ -17,7 +17,7 @@ use super::status::Reason;
 use super::view::View;
 use crate::api::{Span, Template};
 use crate::model::{Caches, Kind};
-use crate::plan::{Goal, PoolPlan, Strategy, Traffic, Wait, Workloads, first_few};
+use crate::plan::{PoolPlan, Strategy, Traffic, Wait, Workloads, canary_limit, first_few};
 
 const SHOWN_BLOCKERS: usize = 20;
 
@@ -176,7 +176,8 @@ impl Preview {
         let are_known = caches.nodes.is_live() && caches.pods.is_live();
         let workloads = are_known.then(|| Workloads::new(caches, &traffic, jiff::Timestamp::now()));
         let recreates = goal.strategy == Strategy::Recreate;
-        let canary = Canary::of(plan, goal);
+        let canary = canary_limit(pool, goal, record.as_ref())
+            .map(|machines| Canary { machines, soak_time: pool.policy.rules.soak_time });
         let after_canary = canary.map_or(0, |canary| replaced.min(goal.replicas - canary.machines));
         let is_forced = |set: &&String| {
             record.as_ref().is_some_and(|it| it.broken_since.contains_key(*set) || it.forced.contains(*set))
@@ -201,17 +202,6 @@ impl Preview {
             canary,
             forced,
         });
-    }
-}
-
-impl Canary {
-    fn of(PoolPlan { pool, record, .. }: &PoolPlan, goal: &Goal) -> Option<Self> {
-        let rules = &pool.policy.rules;
-        let machines =
-            rules.canary_size.map(|size| size.rounded_up(goal.replicas)).or(rules.soak_time.map(|_| 1))?;
-        let applies = record.as_ref().is_some_and(|record| !record.has_soaked && !record.is_rollback);
-        (applies && goal.strategy == Strategy::RollingUpdate && (1..goal.replicas).contains(&machines))
-            .then_some(Self { machines, soak_time: rules.soak_time })
     }
 }
 

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{Condition, Phase, keys};
-use crate::cli::halt;
 use crate::model::{Counts, Deployment};
-use crate::plan::{Invalid, Member, Pool, PoolPlan, Wait};
+use crate::plan::{Invalid, Member, Pool, PoolPlan, Wait, rolled_back_from};
 
 #[derive(Default, PartialEq, Serialize)]
 pub struct Status {
@@ -212,7 +211,7 @@ fn failure(pool: &Pool, deployment: &Deployment, sight: Sight) -> Option<Reason>
     if let Some(halt) = pool.halt() {
         return Some((&Wait::Halted { since: halt.since, detail: halt.detail.clone() }).into());
     }
-    if let Some(revision) = halt::rolled_back(pool) {
+    if let Some(revision) = rolled_back_from(pool) {
         let message = format!(
             "Revision {revision} has failed and was rolled back. Change the template, or run `landfall resume` \
              to accept the rollback."
