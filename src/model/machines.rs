@@ -70,6 +70,14 @@ impl Set {
         history.and_then(|it| it.split(',').next()?.parse().ok()).unwrap_or(self.revision)
     }
 
+    /// The surge that its deployment had when the set was last scaled, while it has machines.
+    pub fn last_surge(&self) -> Option<usize> {
+        let number = |key| self.meta.annotation(key)?.parse::<u16>().ok().map(usize::from);
+        number(keys::MAX_REPLICAS)?
+            .checked_sub(number(keys::DESIRED_REPLICAS)?)
+            .filter(|_| self.replicas() > 0)
+    }
+
     pub fn class_name(&self) -> &str {
         self.template().map_or("", api::Template::class_name)
     }

@@ -7,9 +7,11 @@ use crate::model::{Cause, Node};
 /// What Gardener's providers watch when a machine names none.
 const USUAL: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
 
-/// Old machines are not judged: a condition that only the new image reports would condemn them all.
+/// Old machines are not judged, nor those that a rollback returns to: a condition
+/// that only the new image reports would condemn them all.
 pub fn apply(pool: &mut Pool) {
     if !pool.is_rolling()
+        || record::is_rollback(pool)
         || pool.stored_record().is_some_and(|record| record.waived.contains(&Cause::NodeConditions))
     {
         return;
@@ -20,12 +22,11 @@ pub fn apply(pool: &mut Pool) {
         Some(required) => required.iter().map(|it| (it.kind.clone(), it.status)).collect(),
         None => own.split(',').map(|kind| (kind.trim().into(), Truth::False)).collect(),
     };
-    // Someone who cordons a new node does not want pods sent to it. A rollback's survivors are not new.
-    let minds_cordons = !record::is_rollback(pool);
+    // Someone who cordons a new node does not want pods sent to it.
     let ailment = |node: &Node| {
         let unmet = required.iter().find(|(kind, status)| node.condition(kind) != Some(*status));
         let unmet = unmet.map(|(kind, status)| format!("{} ({kind} is not {status:?})", node.name));
-        unmet.or_else(|| (minds_cordons && node.cordoned).then(|| format!("{} (it is cordoned)", node.name)))
+        unmet.or_else(|| node.cordoned.then(|| format!("{} (it is cordoned)", node.name)))
     };
     let mut ailing = Vec::new();
     for member in pool.current_mut().into_iter().flat_map(|current| &mut current.members) {

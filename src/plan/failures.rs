@@ -8,12 +8,14 @@ use crate::model::Record;
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(30);
 const LAST_RETRY: SignedDuration = SignedDuration::from_mins(10);
+/// A boot and the usual health timeout, with time to spare.
+const INFANCY: SignedDuration = SignedDuration::from_mins(30);
 /// The names go in an annotation.
 const MAX_BUDGET: usize = 1000;
 
 pub fn count(cx: &Context, pool: &Pool, draft: &mut Draft) {
     let (Some(record), Some(current)) = (&mut draft.record, pool.current()) else { return };
-    for member in current.members.iter().filter(|member| is_charged(member)) {
+    for member in current.members.iter().filter(|member| is_charged(cx, member)) {
         if record.failed.len() < MAX_BUDGET && record.failed.insert(member.name().into()) {
             record.last_failure = Some(cx.moment());
         }
@@ -26,10 +28,13 @@ pub fn is_uncounted(pool: &Pool, member: &Member, draft: &Draft) -> bool {
     draft.record.as_ref().is_some_and(is_in) && !pool.stored_record().is_some_and(is_in)
 }
 
-/// A lack of quota says nothing about the new machines, and ends by itself.
-fn is_charged(member: &Member) -> bool {
-    let code = member.machine.failure.as_ref().and_then(|failure| failure.error_code.as_deref());
-    member.machine.is(&Phase::Failed) && !member.is_leaving() && code != Some("ResourceExhausted")
+/// A lack of quota says nothing about the new machines, nor does the loss of one that has served.
+fn is_charged(cx: &Context, member: &Member) -> bool {
+    let failure = member.machine.failure.as_ref();
+    let lacks_quota = failure.is_some_and(|it| it.error_code.as_deref() == Some("ResourceExhausted"));
+    let has_served = failure.is_some_and(|it| it.kind.as_deref() == Some("HealthCheck"))
+        && cx.since(member.machine.meta.created) > INFANCY;
+    member.machine.is(&Phase::Failed) && !member.is_leaving() && !lacks_quota && !has_served
 }
 
 pub fn is_spent(pool: &Pool, goal: &Goal, record: &Record) -> bool {

@@ -22,10 +22,13 @@ pub fn serves_nothing(cx: &Context, member: &Member) -> bool {
     (member.machine.provider_id.is_none() && member.node.is_none()) || has_no_node
 }
 
-/// Keeps the time since which each set has been broken.
+/// Keeps the time since which each set has been broken beside a healthy new machine. When an outage ends,
+/// a new machine may well be the first to return.
 pub fn time(cx: &Context, pool: &Pool, draft: &mut Draft) {
     let Some(record) = &mut draft.record else { return };
-    let timed = broken_sets(cx, pool).filter(|group| !group.members.iter().all(|it| serves_nothing(cx, it)));
+    let has_successor = pool.current().is_some_and(|it| it.members.iter().any(|member| member.serves));
+    let timed = broken_sets(cx, pool)
+        .filter(|group| has_successor && !group.members.iter().all(|it| serves_nothing(cx, it)));
     let since = |name: &String| (name.clone(), record.broken_since.get(name).copied().unwrap_or(cx.moment()));
     record.broken_since = timed.map(|group| since(&group.set.meta.name)).collect();
 }
@@ -33,14 +36,12 @@ pub fn time(cx: &Context, pool: &Pool, draft: &mut Draft) {
 /// Deletes what the ordinary rules have left. `is_blind` says that the target cluster cannot be read.
 pub fn retire<'a>(cx: &Context, pool: &Pool<'a>, current: &Group<'a>, is_blind: bool, draft: &mut Draft<'a>) {
     let (Some(deployment), Some(mut record)) = (pool.deployment, draft.record.clone()) else { return };
-    // An outage breaks the new machines too, so one healthy new machine shows that this is none.
-    let has_successor = !is_blind && current.members.iter().any(|member| member.serves);
     for Group { set, members, .. } in broken_sets(cx, pool) {
-        let since = record.broken_since.get(&set.meta.name);
+        let since = record.broken_since.get(&set.meta.name).filter(|_| !is_blind);
         let is_overdue = since.is_some_and(|since| cx.since(*since) >= pool.policy.rules.force_after.0);
         let goes = |member: &&Member| {
             let is_beyond_doubt = is_overdue || member.machine.is(&Phase::Failed);
-            draft.keeps(member) && (serves_nothing(cx, member) || (has_successor && is_beyond_doubt))
+            draft.keeps(member) && (serves_nothing(cx, member) || (since.is_some() && is_beyond_doubt))
         };
         let doomed: Vec<_> = members.iter().filter(goes).collect();
         if !doomed.is_empty() && record.forced.insert(set.meta.name.clone()) {

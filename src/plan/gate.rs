@@ -24,8 +24,11 @@ pub struct Trial<'a> {
     /// The workloads with a pod that was ready, has moved, and is not ready again.
     away: BTreeMap<&'a str, Away>,
     /// How many more machines may be emptied.
-    pub slots: usize,
-    now: Timestamp,
+    slots: usize,
+    /// The one workload that is away has been so for long, and there are others to ask.
+    lone_canary: Option<&'a str>,
+    /// Without them, pods that wait are no evidence.
+    has_new_nodes: bool,
 }
 
 struct Away {
@@ -40,11 +43,12 @@ impl Gate<'_> {
         match self {
             Self::Blind | Self::Open => None,
             Self::Closed(cause, wait) => Some((*cause, wait.clone())),
-            Self::Trial(trial) if trial.slots > 0 && trial.canaries().next().is_none() => None,
-            Self::Trial(trial) => {
-                let pods: Vec<_> = trial.away.values().map(|away| away.place.clone()).collect();
-                (!pods.is_empty()).then_some((Cause::Workloads, Wait::Gate { pods }))
+            Self::Trial(trial)
+                if !trial.has_new_nodes || (trial.slots > 0 && trial.canaries().next().is_none()) =>
+            {
+                None
             }
+            Self::Trial(trial) => (!trial.away.is_empty()).then(|| (Cause::Workloads, trial.wait())),
         }
     }
 }
@@ -54,19 +58,28 @@ impl<'a> Trial<'a> {
         self.away.iter().filter(|(_, away)| away.is_canary).map(|(owner, _)| *owner)
     }
 
+    /// Why a machine that it does not admit is waiting.
+    pub fn wait(&self) -> Wait {
+        Wait::Gate { pods: self.away.values().map(|away| away.place.clone()).collect() }
+    }
+
+    /// Whether the lone canary's workload is all that runs on a machine.
+    pub fn has_nothing_to_add(&self, workloads: &Workloads, victim: &Member) -> bool {
+        let mut ready = workloads.residents(victim).filter(|pod| pod.is_ready()).peekable();
+        self.lone_canary.is_some()
+            && ready.peek().is_some()
+            && ready.all(|pod| workload(pod) == self.lone_canary)
+    }
+
     /// Takes a slot for a machine that is due, if it needs one.
     pub fn admit(&mut self, workloads: &Workloads, victim: &Member) -> bool {
-        let mut residents = workloads.residents(victim);
-        if self.canaries().next().is_some() {
-            // A lone canary may be broken for its own reasons, so other workloads get their say.
-            let [(owner, away)] = Vec::from_iter(&self.away)[..] else { return false };
-            let is_other = |pod: &Pod| {
-                pod.is_ready() && pod.owner_of(OwnerKind::Replicated).is_some_and(|it| it != *owner)
-            };
-            if self.now.duration_since(away.since) < PATIENCE || !residents.any(is_other) {
-                return false;
-            }
-        } else if !residents.any(Pod::is_ready) {
+        // The canaries may have emptied it, and must be able to come back.
+        if (self.canaries().next().is_some() && self.lone_canary.is_none())
+            || self.has_nothing_to_add(workloads, victim)
+        {
+            return false;
+        }
+        if !workloads.residents(victim).any(Pod::is_ready) {
             return true;
         }
         self.slots.checked_sub(1).map(|left| self.slots = left).is_some()
@@ -110,11 +123,13 @@ struct Jury<'a> {
 
 impl<'a> Jury<'a> {
     fn on(cx: &Context, workloads: &Workloads<'a>, pool: &Pool, current: &Group<'a>) -> Self {
-        let mut is_proven = false;
         let mut best: ahash::HashMap<&str, &Pod> = ahash::HashMap::default();
         for pod in current.members.iter().flat_map(|member| workloads.residents(member)) {
-            is_proven |= pod.is_ready();
-            if let Some(owner) = pod.owner_of(OwnerKind::Replicated) {
+            // A Job's pod that merely starts there proves nothing.
+            let is_judge = |owner: &&str| {
+                pod.owner_of(OwnerKind::Replicated).is_some() || cx.traffic.was_ready(pool.uid(), owner)
+            };
+            if let Some(owner) = workload(pod).filter(is_judge) {
                 let best = best.entry(owner).or_insert(pod);
                 *best = if pod.is_ready() { pod } else { best };
             }
@@ -125,7 +140,7 @@ impl<'a> Jury<'a> {
                 || workloads.released.contains(owner)
                 || workloads.replicas(owner).ready > 0
         });
-        Self { is_proven, judges: passing.len() + failing.len(), failing }
+        Self { is_proven: !passing.is_empty(), judges: passing.len() + failing.len(), failing }
     }
 }
 
@@ -144,14 +159,18 @@ fn trial<'a>(
     for travelling in
         cx.traffic.moves(pool.uid()).chain(cx.asked(pool.uid())).filter(|it| it.pod.stage == Stage::Ready)
     {
-        // One with rules of its own may only be waiting for the old node to go.
-        let is_excused = travelling.is_stranded && !travelling.pod.shape.plain;
-        let Some(owner) = travelling.pod.owner_of(OwnerKind::Replicated).filter(|_| !is_excused) else {
-            continue;
-        };
-        let place = format!("the replacement of {}", travelling.pod.id);
-        away.insert(owner, Away { place, since: travelling.since, is_canary: travelling.was_asked });
-        emptying.extend(travelling.pod.node.as_deref().filter(|_| !travelling.was_asked));
+        let Some(owner) = workload(&travelling.pod) else { continue };
+        let source = travelling.pod.node.as_deref();
+        emptying.extend(source.filter(|_| !travelling.was_asked));
+        // A hard spread, for one, counts the drained node until it has gone.
+        let awaits_source =
+            !travelling.pod.shape.plain && source.is_some_and(|it| cx.caches.nodes.get(it).is_some());
+        // One that has landed is in doubt only if that was on a new node.
+        let is_elsewhere = travelling.has_landed && !failing.iter().any(|(each, _)| *each == owner);
+        if !is_elsewhere && !(travelling.is_stranded && awaits_source) {
+            let place = format!("the replacement of {}", travelling.pod.id);
+            away.insert(owner, Away { place, since: travelling.since, is_canary: travelling.was_asked });
+        }
     }
     // These left before a restart, or were not evicted at all.
     let mut untracked = 0;
@@ -163,7 +182,24 @@ fn trial<'a>(
         });
         away.place = place(pod);
     }
-    Trial { away, slots: (goal.replicas / 10).max(1).saturating_sub(emptying.len() + untracked), now: cx.now }
+    let has_others = |canary| {
+        let mut pods = pool.outdated().flat_map(|member| workloads.residents(member));
+        pods.any(|pod| pod.is_ready() && workload(pod).is_some_and(|owner| owner != canary))
+    };
+    let lone = away
+        .first_key_value()
+        .filter(|(_, it)| away.len() == 1 && it.is_canary && cx.since(it.since) >= PATIENCE);
+    Trial {
+        lone_canary: lone.map(|(owner, _)| *owner).filter(|owner| has_others(*owner)),
+        slots: (goal.replicas / 10).max(1).saturating_sub(emptying.len() + untracked),
+        has_new_nodes: pool.current().is_some_and(|it| it.members.iter().any(|member| member.serves)),
+        away,
+    }
+}
+
+/// The UID of the controller that would replace it.
+fn workload(pod: &Pod) -> Option<&str> {
+    pod.owner_of(OwnerKind::Replicated).or_else(|| pod.owner_of(OwnerKind::Other))
 }
 
 fn place(pod: &Pod) -> String {

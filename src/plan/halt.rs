@@ -71,7 +71,9 @@ fn failure(
     gate: &Gate,
     record: &mut Record,
 ) -> Option<(Cause, String)> {
-    if failures::is_spent(pool, goal, record) {
+    // With the old machines gone and new ones serving, there is nothing better to fall back on.
+    let has_arrived = !pool.is_rolling() && pool.members().any(|member| member.serves);
+    if failures::is_spent(pool, goal, record) && !has_arrived {
         let names = Vec::from_iter(record.failed.iter().cloned());
         return Some((
             Cause::Machines,

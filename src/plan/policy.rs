@@ -16,7 +16,7 @@ pub struct Effective<'a> {
     pub rules: Rules,
     /// For each field that is not at its default.
     pub sources: BTreeMap<&'a str, Source<'a>>,
-    /// Why the rules cannot be known. They are then the defaults, and must not be rolled by.
+    /// Why the rules cannot be known. They are then what is left of them, and must not be rolled by.
     pub error: Option<String>,
 }
 
@@ -41,10 +41,7 @@ impl<'a> Effective<'a> {
         let options = snapshot.options;
         let defaults =
             Rules { steering: options.steering, move_ahead: options.move_ahead, ..Rules::default() };
-        match merge(layers(snapshot, deployment), &defaults) {
-            Ok((rules, sources)) => Self { rules, sources, error: None },
-            Err(error) => Self { rules: defaults, sources: BTreeMap::new(), error: Some(error) },
-        }
+        merge(layers(snapshot, deployment), defaults)
     }
 }
 
@@ -66,20 +63,18 @@ fn layers<'a>(snapshot: &Snapshot<'a>, deployment: &'a Deployment) -> Vec<(Sourc
     layers
 }
 
-fn merge<'a>(
-    layers: Vec<(Source<'a>, &'a Fields)>,
-    defaults: &Rules,
-) -> Result<(Rules, BTreeMap<&'a str, Source<'a>>), String> {
-    let mut sources = BTreeMap::new();
+fn merge<'a>(layers: Vec<(Source<'a>, &'a Fields)>, defaults: Rules) -> Effective<'a> {
+    let (mut sources, mut error) = (BTreeMap::new(), None);
     if layers.is_empty() {
-        return Ok((defaults.clone(), sources));
+        return Effective { rules: defaults, sources, error };
     }
     let mut merged = Map::new();
     merged.insert("steering".into(), serde_json::json!(defaults.steering));
     merged.insert("moveAhead".into(), defaults.move_ahead.into());
     let mut conflicts = BTreeMap::new();
     for (source, fields) in layers {
-        for (field, value) in fields.as_ref().map_err(|cause| format!("{source} is invalid: {cause:.300}"))? {
+        error = error.or(fields.as_ref().err().map(|cause| format!("{source} is invalid: {cause:.300}")));
+        for (field, value) in fields.iter().flatten() {
             let before =
                 (sources.insert(field.as_str(), source), merged.insert(field.clone(), value.clone()));
             match before {
@@ -95,8 +90,7 @@ fn merge<'a>(
             }
         }
     }
-    if let Some((_, conflict)) = conflicts.pop_first() {
-        return Err(conflict);
-    }
-    Ok((Rules::deserialize(Value::Object(merged)).map_err(|error| error.to_string())?, sources))
+    let rules = Rules::deserialize(Value::Object(merged)).map_err(|error| error.to_string());
+    let error = error.or(conflicts.into_values().next()).or(rules.as_ref().err().cloned());
+    Effective { rules: rules.unwrap_or(defaults), sources, error }
 }

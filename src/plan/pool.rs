@@ -190,6 +190,11 @@ fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
         }
     }
     for pool in &mut pools {
+        // A typo in a policy must not shrink the pool to a smaller surge.
+        if let (Some(_), Some(Ok(goal))) = (&pool.policy.error, &mut pool.checked) {
+            goal.surge =
+                pool.groups.iter().filter_map(|group| group.set.last_surge()).fold(goal.surge, usize::max);
+        }
         let Some(Ok(spec)) = pool.deployment.map(|deployment| &deployment.spec) else { continue };
         pool.current = pool.groups.iter().position(|Group { set, .. }| {
             !set.meta.is_deleting() && set.template().is_some_and(|it| it.makes_same_machines(&spec.template))

@@ -32,7 +32,11 @@ pub fn retire<'a>(
 ) {
     let Some(current) = pool.current() else { return };
     let old = pool.outdated().filter(|member| draft.keeps(member)).collect();
-    let mut queue = queue(goal, current, victims::for_rollout(old, named, cx.workloads()), draft);
+    let mut victims = victims::for_rollout(old, named, cx.workloads());
+    if let (Gate::Trial(trial), Some(workloads)) = (&gate, cx.workloads()) {
+        victims.sort_by_cached_key(|victim| trial.has_nothing_to_add(workloads, victim));
+    }
+    let mut queue = queue(goal, current, victims, draft);
     // After a scale-down, machines that are still starting may be more than the surge allows.
     let staying =
         queue.later.len() + current.members.iter().filter(|it| it.serves && draft.keeps(it)).count();
@@ -98,7 +102,8 @@ fn advance<'a>(
             {
                 return;
             }
-            due.retain(|victim| trial.admit(workloads, victim));
+            let turned_away = due.extract_if(.., |victim| !trial.admit(workloads, victim)).count();
+            draft.waits.extend((turned_away > 0).then(|| trial.wait()));
         }
         _ => return,
     }

@@ -197,6 +197,11 @@ impl Traffic {
         self.flows.get(pool).into_iter().flat_map(|flow| &flow.moved_ahead).map(String::as_str)
     }
 
+    /// Whether a ready pod of this owner has been evicted.
+    pub(super) fn was_ready(&self, pool: &str, owner: &str) -> bool {
+        self.flows.get(pool).is_some_and(|flow| flow.were_ready.contains(owner))
+    }
+
     /// Whether a pod's workload was seen ready, or the pod came while nobody was watching.
     pub(super) fn may_have_been_ready(&self, pool: &str, pod: &Pod) -> bool {
         self.flows.get(pool).is_none_or(|flow| {

@@ -126,22 +126,29 @@ pub fn is_control_plane(pool: &Pool) -> bool {
         || nodes.any(|node| ROLES.iter().any(|role| node.labels.contains_key(*role)))
 }
 
-/// The oldest rollouts have the turns. One whose start is not stored yet might prove older than any, so it
-/// keeps a turn free and does not use it. That way no turn is ever taken from a pool that has begun.
+/// Rollbacks have the turns, then the oldest rollouts. A pool that has rolled itself back keeps its turn, so
+/// that no other tries the same template.
+///
+/// One whose start is not stored yet might prove older than any, so it
+/// keeps a turn free and does not use it. That way no rollout takes the turn of one that has begun.
 fn over_the_limit(pools: &[Pool], mut group: Vec<usize>, limit: usize) -> Vec<(usize, Wait)> {
     let started = |index: usize| pools[index].stored_record().map(|record| record.started);
     let has_begun =
         |pool: &Pool| pool.stored_record().is_some() && !matches!(pool.hold, Some(Wait::Queued { .. }));
     group.retain(|index| {
         has_begun(&pools[*index])
+            || halt::rolled_back_from(&pools[*index]).is_some()
             || (pools[*index].hold.is_none() && pools[*index].is_outdated() && pools[*index].goal().is_some())
     });
     if group.len() <= limit {
         return Vec::new();
     }
-    group.sort_by_key(|index| started(*index));
-    let waits =
-        group.iter().enumerate().filter(|(place, index)| *place >= limit || started(**index).is_none());
+    group.sort_by_key(|index| {
+        (!record::is_rollback(&pools[*index]) && started(*index).is_some(), started(*index))
+    });
+    let waits = group.iter().enumerate().filter(|(place, index)| {
+        pools[**index].is_outdated() && (*place >= limit || started(**index).is_none())
+    });
     let behind = |place: usize| pools[group[usize::from(place == 0)]].name().into();
     waits.map(|(place, index)| (*index, Wait::Queued { behind: behind(place) })).collect()
 }

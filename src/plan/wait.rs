@@ -160,6 +160,12 @@ impl fmt::Display for Wait {
             Self::OutsideWindow { opens } => write!(f, "The next maintenance window opens at {opens}."),
             Self::Queued { behind } => write!(f, "Waiting for its turn, behind pool {behind}."),
             Self::Soaking { until } => write!(f, "The canary machines soak until {until}."),
+            Self::Gate { pods } if pods.is_empty() => {
+                write!(
+                    f,
+                    "Few machines are emptied at a time until a pod that has moved is ready on a new node."
+                )
+            }
             Self::Gate { pods } => {
                 write!(f, "Waiting for pods that have moved to become ready: {}.", first_few(pods, 3))
             }

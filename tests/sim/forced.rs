@@ -78,10 +78,10 @@ fn machines_with_a_node_go_after_a_minimum_time_and_one_healthy_new_machine() {
     0:00 create  b4
     0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to replace: 3.
     0:00 taint   a1 a2 a3
-    3:00 event   ForcedUpgrade: Every machine of set web-f4b7d is broken, so it is replaced without regard to maxUnavailable, order, windows or gates.
-    3:00 delete  a1 a2 a3
-    3:10 create  b5 b6
-    4:10 event   RolloutComplete: Rolled to revision 2 in 4m 10s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    4:00 event   ForcedUpgrade: Every machine of set web-f4b7d is broken, so it is replaced without regard to maxUnavailable, order, windows or gates.
+    4:00 delete  a1 a2 a3
+    4:10 create  b5 b6
+    5:10 event   RolloutComplete: Rolled to revision 2 in 5m 10s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
     ");
 }
 
@@ -139,4 +139,17 @@ fn with_the_target_cluster_down_only_machines_without_a_provider_id_go() {
     set_phase(&mut sim.server, "broken3", "Failed");
     sim.run_for(1000);
     assert_eq!(sim.machines(), ["b4", "b5", "broken1", "broken3"]);
+}
+
+#[test]
+fn a_new_machine_that_is_the_first_back_from_an_outage_condemns_no_old_one() {
+    let mut sim = Sim::pool(3, 1, 0);
+    sim.set_class("b");
+    sim.run_until(|sim| sim.machines() == ["a2", "a3", "b4", "b5"]);
+    go_dark(&mut sim, &["a2", "a3", "b4"], "Unknown", "Unknown");
+    set_phase(&mut sim.server, "b5", "CrashLoopBackOff");
+    sim.run_for(700);
+    go_dark(&mut sim, &["b4"], "True", "Running");
+    sim.run_for(30);
+    assert_eq!(sim.transcript.all("delete"), ["a1"]);
 }

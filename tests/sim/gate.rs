@@ -59,9 +59,9 @@ fn three_canaries_try_the_new_node_and_no_machine_goes_for_a_useless_one() {
     11:02 taint   sick5
     11:05 user    roll back to "previous"
     11:05 event   DeploymentRollback: Rolled back to revision 1 (class a).
+    11:05 delete  sick5
     11:05 event   RolloutAbandoned: Left revision 2 unfinished. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
     11:05 event   RolloutStarted: Rolling to revision 3 (class a). Machines to replace: 1.
-    11:05 delete  sick5
     11:15 event   RolloutComplete: Rolled to revision 3 in 10s. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
     "#);
 }
@@ -132,7 +132,9 @@ fn a_later_wave_waits_while_half_of_the_workloads_fail_on_new_nodes() {
 fn one_workload_that_is_broken_for_its_own_reasons_stops_nothing() {
     let lone_canary = Sim::pool(4, 1, 0).with(App::new("one", 4));
     let pinned = App::new("pinned", 4).with(json!({"spec": {"resourceClaims": [{}]}}));
-    for mut sim in [pool(), without_moves(), lone_canary.with(pinned)] {
+    let emptied = Sim::pool(4, 1, 0).with(App::new("one", 2));
+    let elsewhere = App { replicas: 2, ..pinned.clone() };
+    for mut sim in [pool(), without_moves(), lone_canary.with(pinned), emptied.with(elsewhere)] {
         sim.workloads.apps[0].start_seconds = 10_000;
         sim.set_class("b");
         sim.settle();
@@ -151,14 +153,63 @@ fn workloads_that_were_never_ready_are_no_judges() {
 }
 
 #[test]
-fn a_pod_that_waits_for_an_old_node_to_go_stops_nothing() {
-    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}});
-    let mut sim = Sim::pool(3, 1, 0).with(App::new("app", 3).with(json!({"spec": {"affinity": apart}})));
-    sim.workloads.apps[0] =
-        sim.workloads.apps[0].clone().with(json!({"spec": {"nodeSelector": {"class": "none"}}}));
+fn a_pod_is_excused_only_for_as_long_as_it_may_wait_for_its_old_node_to_go() {
+    let spread = json!({"spec": {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}});
+    for (fits_later, waits_for) in [(true, "MachinesStarting"), (false, "Halted")] {
+        let app = App { start_seconds: 0, ..App::new("app", 3).with(spread.clone()) };
+        let mut sim =
+            Sim::pool(3, 1, 0).with(app.clone()).with_policy("default", json!({"gateTimeout": "5s"}));
+        sim.workloads.apps[0] = app.with(json!({"spec": {"nodeSelector": {"class": "cured"}}}));
+        sim.set_class("b");
+        sim.run_until(|sim| !sim.has_node("a1"));
+        assert!(sim.events("RolloutHalted").is_empty());
+        if fits_later {
+            cure(&mut sim);
+        }
+        sim.run_for(30);
+        assert_eq!((sim.waits_for(), sim.transcript.all("delete")), (waits_for, vec!["a1"]));
+    }
+}
+
+#[test]
+fn a_job_that_starts_on_a_new_node_proves_nothing() {
+    let mut sim = quick(Sim::pool(4, 1, 0).with(App::new("app", 8)));
+    sim.workloads.apps[0].start_seconds = 10_000;
     sim.set_class("b");
+    sim.run_for(70);
+    sim.workloads.apps.push(App::new("job", 1).owned_by("batch/v1", "Job"));
+    sim.run_for(100);
+    assert_eq!((sim.waits_for(), sim.transcript.all("delete")), ("Halted", vec![]));
+}
+
+#[test]
+fn pods_that_are_slow_to_start_on_other_nodes_halt_nothing() {
+    let mut sim = quick(Sim::pool(3, 0, 1).with(App::new("app", 3))).with_options(|it| it.move_ahead = false);
+    sim.workloads.apps[0].start_seconds = 200;
+    sim.set_class("b");
+    sim.run_for(190);
+    assert_eq!(sim.waits_for(), "WorkloadGate");
+}
+
+#[test]
+fn a_rollback_is_not_held_to_conditions_that_only_the_new_machines_report() {
+    let policy = json!({"gateTimeout": "1m", "nodeConditions": [{"type": "Tested", "status": "True"}]});
+    let mut sim = pool().with_policy("default", policy);
+    halt(&mut sim);
+    sim.roll_back_to("previous");
     sim.settle();
-    assert_eq!(sim.machines(), ["b4", "b5", "b6"]);
+    assert_eq!(sim.machines(), ["a1", "a2", "a3", "a4"]);
+}
+
+#[test]
+fn the_loss_of_a_new_machine_that_has_served_spends_no_failure_budget() {
+    let mut sim = Sim::pool(2, 1, 0).with_policy("default", json!({"failureBudget": 1, "soakTime": "1h"}));
+    sim.set_class("b");
+    sim.run_for(1900);
+    let status = json!({"currentStatus": {"phase": "Failed"}, "lastOperation": {"state": "Failed", "type": "HealthCheck"}});
+    sim.server.merge(Kind::Machine, "b3", &json!({"status": status}));
+    sim.run_for(15);
+    assert_eq!(sim.machines(), ["a2", "b4"]);
 }
 
 #[test]

@@ -179,3 +179,13 @@ fn drain_rules_reach_the_machines_and_leave_with_the_policy() {
     sim.settle();
     assert_eq!(rules(&sim), "");
 }
+
+#[test]
+fn a_typo_in_mid_rollout_does_not_shrink_the_pool_to_a_smaller_surge() {
+    let mut sim = without_limits(4).with_policy("default", json!({"maxSurge": 3}));
+    sim.set_class("b");
+    sim.run_for(5);
+    sim.server.merge(Kind::Policy, "default", &json!({"spec": {"typo": 1}}));
+    sim.run_for(100);
+    assert_eq!((sim.waits_for(), sim.machines().len()), ("InvalidPolicy", 7));
+}

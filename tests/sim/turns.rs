@@ -176,3 +176,13 @@ fn a_landing_on_an_old_node_of_another_pool_counts_as_outdated() {
     sim.run_for(90);
     assert!(sim.events("RolloutComplete")[0].contains("on current nodes: 0, on outdated nodes: 1."));
 }
+
+#[test]
+fn a_zone_that_rolls_itself_back_is_mended_first_and_the_next_does_not_try() {
+    let policy = json!({"maxPoolsDraining": 1, "gateTimeout": "1m", "onFailure": "Rollback"});
+    let sim = Sim::pool(2, 1, 0).with_pool(deployment("west", 2, 0, 1)).with(App::new("app", 8));
+    let mut sim = sim.with_policy("default", policy);
+    ["web", "west"].iter().for_each(|pool| set_class(&mut sim, pool, "sick"));
+    sim.run_for(600);
+    assert_eq!((sim.machines(), sim.unready_pods()), (vec!["a1", "a2", "a3", "a4"], 0));
+}
