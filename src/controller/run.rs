@@ -14,11 +14,13 @@ use crate::model::{
 };
 use crate::telemetry::{Vitals, events};
 
-/// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds
-/// planning to a small share of one core.
 const MIN_GAP: Duration = Duration::from_millis(5);
-const MAX_GAP: Duration = Duration::from_secs(1);
-const GAP_PER_COST: u32 = 50;
+
+/// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds planning
+/// to 2% of a core in a small cluster, and to 10% in a large one, where a longer gap would slow the rollout.
+fn gap_after(cost: Duration) -> Duration {
+    (cost * 50).min(cost * 10 + Duration::from_millis(30)).clamp(MIN_GAP, Duration::from_secs(1))
+}
 
 /// Never returns. Dropping it stops every write.
 pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
@@ -38,7 +40,7 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 vitals.passes.observe(began.elapsed().as_secs_f64());
                 // A pass that was only descheduled must not slow the next ones.
                 cost = began.elapsed().min(cost * 5 / 4);
-                earliest = Instant::now() + (cost * GAP_PER_COST).clamp(MIN_GAP, MAX_GAP);
+                earliest = Instant::now() + gap_after(cost);
                 let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
                 timer.as_mut().reset(earliest.max(began + idle));
 
