@@ -167,7 +167,8 @@ fn trial<'a>(
             !travelling.pod.shape.plain && source.is_some_and(|it| cx.caches.nodes.get(it).is_some());
         // One that has landed is in doubt only if that was on a new node.
         let is_elsewhere = travelling.has_landed && !failing.iter().any(|(each, _)| *each == owner);
-        if !is_elsewhere && !(travelling.is_stranded && awaits_source) {
+        let is_excused = is_elsewhere || (travelling.is_stranded && awaits_source);
+        if !is_excused {
             let place = format!("the replacement of {}", travelling.pod.id);
             away.insert(owner, Away { place, since: travelling.since, is_canary: travelling.was_asked });
         }
