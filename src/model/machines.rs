@@ -30,6 +30,10 @@ impl Object for Deployment {
     fn key(&self) -> &str {
         &self.meta.name
     }
+
+    fn remember(&mut self, before: &Self) {
+        self.meta.remember(&before.meta);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +60,10 @@ impl Object for Set {
 
     fn key(&self) -> &str {
         &self.meta.name
+    }
+
+    fn remember(&mut self, before: &Self) {
+        self.meta.remember(&before.meta);
     }
 }
 

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::api::Labels;
+use crate::api::{Labels, keys};
 
 /// The trimmed form of one kind.
 pub trait Object: Clone + Debug + PartialEq + Send + 'static {
@@ -23,6 +23,9 @@ pub trait Object: Clone + Debug + PartialEq + Send + 'static {
 
     /// Unique within a watch: the name, or `namespace/name` for kinds watched in all namespaces.
     fn key(&self) -> &str;
+
+    /// Keeps what the version before showed, where this one no longer does.
+    fn remember(&mut self, _before: &Self) {}
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -43,6 +46,8 @@ pub struct Meta {
     pub owner_references: Vec<OwnerReference>,
     /// Moved to [`Seen`] at once, so that a new version alone is not a change.
     resource_version: Option<String>,
+    #[serde(skip)]
+    was_orphaning: bool,
 }
 
 impl Meta {
@@ -60,6 +65,16 @@ impl Meta {
 
     pub fn is_deleting(&self) -> bool {
         self.deleted.is_some()
+    }
+
+    /// Whether it was deleted with the wish to keep its children. The garbage collector drops the finalizer
+    /// that says so once it has released the children that it knows of, which need not be all of them.
+    pub fn is_orphaning(&self) -> bool {
+        self.was_orphaning || (self.is_deleting() && self.has_finalizer(keys::ORPHAN_FINALIZER))
+    }
+
+    pub(super) fn remember(&mut self, before: &Self) {
+        self.was_orphaning = before.uid == self.uid && before.is_orphaning();
     }
 
     pub(super) fn qualified_name(&self) -> String {

@@ -61,10 +61,11 @@ impl<T: Object> Store<T> {
             }
             Change::Put(seen) => {
                 let (object, version) = seen.into_parts();
-                let item = Item { object, version, list: self.list };
+                let mut item = Item { object, version, list: self.list };
                 match self.items.entry(item.object.key().to_owned()) {
                     Entry::Vacant(slot) => changed(None, Some(&slot.insert(item).object)),
                     Entry::Occupied(mut slot) => {
+                        item.object.remember(&slot.get().object);
                         let before = slot.insert(item).object;
                         if before == slot.get().object {
                             return false;

@@ -10,13 +10,13 @@ pub fn tend<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         draft.unsettled |= owner.is_some() && !cx.keeps_refusing(&Action::Edit(child, Box::default()));
     }
     if let Some(deployment) = pool.deployment
-        && finalize(deployment.into(), pool.groups.is_empty(), draft)
+        && finalize(pool, deployment.into(), pool.groups.is_empty(), draft)
     {
         let sets = pool.groups.iter().map(|group| group.set).filter(|set| !set.meta.is_deleting());
         sets.for_each(|set| draft.push(Action::DeleteSet(set)));
     }
     for group in &pool.groups {
-        if finalize(group.set.into(), group.members.is_empty(), draft) {
+        if finalize(pool, group.set.into(), group.members.is_empty(), draft) {
             group.members.iter().for_each(|member| draft.delete(member));
         } else if pool.goal().is_some() && !group.set.meta.is_deleting() {
             backfill_hash(group, draft);
@@ -25,14 +25,17 @@ pub fn tend<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 }
 
 /// Keeps the finalizer on `owner` until it is deleted and childless. Returns whether its children must go.
-fn finalize<'a>(owner: Target<'a>, is_childless: bool, draft: &mut Draft<'a>) -> bool {
+fn finalize<'a>(pool: &Pool, owner: Target<'a>, keeps_none: bool, draft: &mut Draft<'a>) -> bool {
     let meta = owner.meta;
+    // Until its release is stored, a child would be collected with its owner.
+    let owns = |child: &Target| child.meta.controller().is_some_and(|it| it.uid == meta.uid);
+    let is_childless = keeps_none && !pool.transfers.iter().any(|(child, _)| owns(child));
     match (meta.is_deleting(), meta.has_finalizer(keys::FINALIZER)) {
         (false, false) => draft.edit(owner).finalizer = Some(true),
         (true, true) if is_childless => draft.edit(owner).finalizer = Some(false),
         _ => {}
     }
-    meta.is_deleting() && !meta.has_finalizer(keys::ORPHAN_FINALIZER)
+    meta.is_deleting()
 }
 
 /// A set whose selector lacks the hash would also select the machines of its siblings.

@@ -151,8 +151,11 @@ pub(super) fn assemble<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
     pools
 }
 
-/// An owner with a bad spec, or one that is being deleted, neither adopts nor releases: `None`.
+/// An owner with a bad spec, or one that takes its children with it, neither adopts nor releases: `None`.
 fn selects(owner: &Meta, goal: Option<&Goal>, child: &Meta) -> Option<bool> {
+    if owner.is_orphaning() {
+        return Some(false);
+    }
     let goal = goal.filter(|_| !owner.is_deleting() && !child.is_deleting())?;
     Some(goal.selector.matches(&child.labels))
 }

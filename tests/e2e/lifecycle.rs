@@ -129,12 +129,30 @@ fn deleting_with_cascade_orphan_keeps_every_machine() {
     let start = stage.moment();
 
     stage.kubectl(&["delete", "mcd", "web", "--cascade=orphan", "--timeout=90s"]);
-    assert!(stage.now().all(SET).all(|set| set.owner().is_empty()));
+    assert_eq!(Vec::from_iter(stage.now().all(SET).map(Object::owner)), [""]);
     stage.create(pool("web", "a", 2));
 
     stage.until("the set is adopted again", |now| now.all(SET).all(|set| set.owner() == "web"));
     stage.until_next_pass("web");
     assert_eq!(stage.since(&start).count(|change| change.retires() || change.creates(MACHINE)), 0);
+}
+
+/// The collector drops the finalizer `orphan` once it has released the children that it knows of. It knows
+/// of none whose kind it has yet to discover. The control cluster has no collector, so the test plays it.
+#[test]
+fn an_orphaning_deletion_keeps_the_machines_that_the_garbage_collector_overlooks() {
+    let stage = Stage::on(Rig::split(), &[]);
+    stage.bring_up(pool("web", "a", 2));
+    let start = stage.moment();
+
+    stage.controller.signal("STOP");
+    stage.delete(POOL, "web?propagationPolicy=Orphan");
+    stage.remove_finalizer(POOL, "web", keys::ORPHAN_FINALIZER);
+    stage.controller.signal("CONT");
+
+    stage.until("the pool is gone", |now| now.get(POOL, "web").is_none());
+    assert_eq!(Vec::from_iter(stage.now().all(SET).map(Object::owner)), [""]);
+    assert_eq!(stage.since(&start).count(Change::retires), 0);
 }
 
 #[test]

@@ -103,6 +103,25 @@ fn an_orphaning_deletion_keeps_every_machine_and_leaves_no_mark() {
 }
 
 #[test]
+fn an_orphaning_deletion_keeps_the_children_that_the_garbage_collector_overlooks() {
+    let mut sim = Sim::pool(2, 1, 0);
+    let set = name(sim.set("a")).to_owned();
+    for (kind, name) in [(Kind::Deployment, "web"), (Kind::Set, &set)] {
+        let finalizers = |finalizers: &[&str]| json!({"metadata": {"finalizers": finalizers}});
+        sim.server.merge(kind, name, &finalizers(&[keys::FINALIZER, keys::ORPHAN_FINALIZER]));
+        sim.server.delete(kind, name);
+        sim.server.merge(kind, name, &finalizers(&[keys::FINALIZER]));
+        sim.faults.denied = Some(|write| write.body["metadata"].get("ownerReferences").is_some());
+        sim.run_for(5);
+        assert!(sim.server.get(kind, name).is_some(), "the owner outlasts its hold on its children");
+        sim.faults.denied = None;
+        sim.run_until(|sim| sim.server.get(kind, name).is_none());
+        assert_eq!(sim.machines(), ["a1", "a2"]);
+    }
+    assert!(sim.server.all(Kind::Machine).all(|machine| owner(machine).is_null()));
+}
+
+#[test]
 fn a_set_with_no_deployment_is_a_pool_of_its_own() {
     let mut sim = Sim::empty();
     sim.server.create(Kind::Set, deployment("lone", 3, 0, 0));
