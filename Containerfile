@@ -1,6 +1,8 @@
 # `hack/image` builds the static binary and gathers these files.
 FROM scratch
-COPY landfall LICENSE /
+# Gardener runs ./machine-controller-manager, which is a link to the binary.
+COPY root/ /
+WORKDIR /
 # For an API server whose kubeconfig names no certificate authority.
 COPY ca-certificates.crt /etc/ssl/certs/
 LABEL org.opencontainers.image.title="landfall" org.opencontainers.image.licenses="Apache-2.0"

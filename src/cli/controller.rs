@@ -1,27 +1,30 @@
+use std::ffi::OsString;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
 use clap::{ArgAction, Args};
+use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::clusters::LEASE;
-use super::daemon::DaemonFlags;
+use super::daemon::{DaemonFlags, switch};
 use crate::controller::{self, Engine};
 use crate::plan::{Options, Steering};
 use crate::telemetry::{Vitals, http};
 
 #[derive(Debug, Args)]
+#[command(args_override_self = true)]
 pub struct Flags {
     /// How pods are kept off old nodes
     #[arg(long, value_name = "MODE", default_value = "prefer")]
     steering: Steering,
     /// Evict pods from the next machines while their replacements boot
-    #[arg(long, value_name = "BOOL", default_value_t = true)]
+    #[arg(long, value_name = "BOOL", default_value_t = true, value_parser = switch)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     move_ahead: bool,
     /// Keep the cluster autoscaler from removing a pool's nodes while it rolls
-    #[arg(long, value_name = "BOOL", default_value_t = true)]
+    #[arg(long, value_name = "BOOL", default_value_t = true, value_parser = switch)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     autoscaler_scaledown_annotation_during_rollout: bool,
     /// The address that serves metrics and health checks
@@ -75,6 +78,22 @@ impl clap::FromArgMatches for Inert {
     }
 }
 
+/// The words that machine-controller-manager was started with, as those of this command. Go's flags also
+/// take `_` for `-`.
+pub fn from_gardener(words: Vec<OsString>) -> Vec<OsString> {
+    let respell = |word: OsString| match word.to_str().filter(|text| text.starts_with("--")) {
+        Some(flag) => {
+            let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+            (name.replace('_', "-") + value).into()
+        }
+        None => word,
+    };
+    ["landfall".into(), "controller".into()]
+        .into_iter()
+        .chain(words.into_iter().skip(1).map(respell))
+        .collect()
+}
+
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let Flags { steering, move_ahead, address, port, inert: Inert, .. } = flags;
     let daemon = flags.daemon.start(LEASE).await?;
@@ -85,12 +104,77 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 
     let listener = TcpListener::bind((address, port)).await;
     let listener = listener.with_context(|| format!("cannot listen on --address={address} --port={port}"))?;
-    tokio::spawn(http::serve(listener, Arc::clone(&vitals)));
-    let namespace = &flags.daemon.namespace;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, ?steering, move_ahead, "starting");
+    let (version, namespace) = (env!("CARGO_PKG_VERSION"), &flags.daemon.namespace);
+    let config = json!({"landfall": {
+        "version": version,
+        "namespace": namespace,
+        "hasTarget": target.is_some(),
+        "steering": steering,
+        "moveAhead": move_ahead,
+        "autoscalerScaleDownAnnotationDuringRollout": hold_autoscaler,
+    }});
+    tokio::spawn(http::serve(listener, Arc::clone(&vitals), config));
+    tracing::info!(version, namespace, ?steering, move_ahead, "starting");
     let work = async {
         controller::run(&vitals, &control, target.as_ref(), namespace).await;
         Ok(())
     };
     daemon.lead(work).await
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::Command;
+    use super::*;
+
+    fn parse(line: &str) -> Result<Flags, clap::Error> {
+        let words = ["./machine-controller-manager"].into_iter().chain(line.split_whitespace());
+        match Command::try_parse_from(from_gardener(words.map(OsString::from).collect()))? {
+            Command::Controller(flags) => Ok(flags),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn every_flag_of_gardeners_controller_is_taken_in_every_spelling() {
+        let with_values = "address=::1 cloud-provider=aws concurrent-syncs=30 control-kubeconfig=inClusterConfig \
+            controller-start-interval=0s kube-api-burst=200 kube-api-content-type=application/json \
+            kube-api-qps=20.5 leader-elect-lease-duration=1m30s leader-elect-renew-deadline=10s \
+            leader-elect-resource-lock=leases leader-elect-retry-period=2s log-flush-frequency=5s \
+            machine-safety-overshooting-period=1m min-resync-period=12h namespace=shoot--a--b port=10258 \
+            safety-down=1 safety-up=2 target-kubeconfig=none v=3 vmodule=drain=4,machine*=5";
+        let mut lines = vec!["-v 3 -v=3 -v3 --target-kubeconfig= --cloud-provider=".to_owned()];
+        for (name, value) in with_values.split_whitespace().flat_map(|flag| flag.split_once('=')) {
+            lines.push(format!("--{name}={value} --{name} {value} --{}={value}", name.replace('-', "_")));
+        }
+        for name in [
+            "autoscaler-scaledown-annotation-during-rollout",
+            "contention-profiling",
+            "leader-elect",
+            "profiling",
+        ] {
+            lines.push(format!("--{name} --{name}=false --{name}=1 --{}=T", name.replace('-', "_")));
+        }
+        for line in lines {
+            parse(&line).unwrap_or_else(|error| panic!("{line}: {error}"));
+        }
+    }
+
+    #[test]
+    fn the_last_value_wins_and_keeps_its_underscores() {
+        let line = "--namespace=a --namespace=b_c --autoscaler_scaledown_annotation_during_rollout=0";
+        let flags = parse(line).unwrap();
+        assert_eq!(flags.daemon.namespace, "b_c");
+        assert!(!flags.autoscaler_scaledown_annotation_during_rollout);
+    }
+
+    #[test]
+    fn what_gardeners_controller_refuses_is_refused() {
+        for line in ["--leader-elect=yes", "--port=x", "--machine-drain-timeout=1h"] {
+            let name = line.split('=').next().unwrap();
+            assert!(parse(line).unwrap_err().to_string().contains(name), "{line}");
+        }
+    }
 }

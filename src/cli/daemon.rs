@@ -32,7 +32,7 @@ pub struct DaemonFlags {
     kube_api_burst: NonZeroU32,
 
     /// Act only while holding a lease, so that several copies can run
-    #[arg(long, value_name = "BOOL", default_value_t = true)]
+    #[arg(long, value_name = "BOOL", default_value_t = true, value_parser = switch)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     leader_elect: bool,
     /// How long a standby waits for a silent leader
@@ -49,10 +49,19 @@ pub struct DaemonFlags {
 
     /// 4 or more also logs each write
     #[arg(short = 'v', long = "v", value_name = "LEVEL", default_value_t = 0)]
-    verbosity: u8,
+    verbosity: u32,
     /// The form of the log lines on standard error
     #[arg(long, value_name = "FORMAT", default_value = "json")]
     log_format: logs::Format,
+}
+
+/// Reads a switch's value as Go does.
+pub fn switch(text: &str) -> anyhow::Result<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => bail!("use true or false"),
+    }
 }
 
 pub struct Daemon {

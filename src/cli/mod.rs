@@ -104,6 +104,10 @@ async fn run(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
             return completion::for_kubectl(&words[1..]).map(|()| ExitCode::SUCCESS);
         }
         Some("kubectl-landfall") => Command::command().bin_name("kubectl landfall"),
+        Some("machine-controller-manager") => {
+            words = controller::from_gardener(words);
+            Command::command()
+        }
         _ => Command::command(),
     };
     put_command_first(&mut words);

@@ -41,6 +41,8 @@ pub struct Lease {
     /// When the last successful claim was sent.
     renewed: Instant,
     standing: watch::Sender<Standing>,
+    /// Why the last try failed. A cause that lasts is logged once.
+    failure: Option<String>,
 }
 
 impl Lease {
@@ -50,7 +52,16 @@ impl Lease {
         let identity = format!("{}_{unique:x}_{}", gethostname::gethostname().display(), std::process::id());
         let api = Api::namespaced(client, namespace);
         let standing = watch::Sender::new(Standing::CutOff);
-        Self { api, name: name.into(), identity, timing, seen: None, renewed: Instant::now(), standing }
+        Self {
+            api,
+            name: name.into(),
+            identity,
+            timing,
+            seen: None,
+            renewed: Instant::now(),
+            standing,
+            failure: None,
+        }
     }
 
     pub fn standing(&self) -> watch::Receiver<Standing> {
@@ -105,6 +116,7 @@ impl Lease {
     async fn try_claim(&mut self) -> Standing {
         let sent = Instant::now();
         let outcome = timeout(self.timing.renew_deadline / 2, self.claim()).await;
+        let last_failure = self.failure.take();
         match outcome.map_or(Err(Error::TimedOut), |outcome| Ok(outcome?)) {
             Ok(true) => {
                 self.renewed = sent;
@@ -112,7 +124,10 @@ impl Lease {
             }
             Ok(false) => Standing::Standby,
             Err(error) => {
-                tracing::warn!(lease = self.name, %error, "cannot claim the lease");
+                self.failure = Some(error.to_string());
+                if self.failure != last_failure {
+                    tracing::warn!(lease = self.name, %error, "cannot claim the lease");
+                }
                 Standing::CutOff
             }
         }

@@ -51,6 +51,8 @@ struct Watch<K> {
     listed: Option<Instant>,
     retry: Duration,
     presence: Presence,
+    /// The cause that was last logged. One that lasts, such as a missing permission, costs one line.
+    told: Option<String>,
 }
 
 impl<K> Watch<K>
@@ -58,7 +60,7 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     fn new(api: Api<K>, presence: Presence) -> Self {
-        Self { api, events: None, listed: None, retry: Duration::ZERO, presence }
+        Self { api, events: None, listed: None, retry: Duration::ZERO, presence, told: None }
     }
 
     fn into_stream(self) -> BoxStream<'static, Change<K>> {
@@ -122,13 +124,16 @@ where
 
     fn fail(&mut self, cause: String) -> Change<K> {
         self.restart();
-        tracing::warn!(kind = %K::plural(&()), %cause, retry_in = ?self.retry, "cannot watch");
+        if self.told.replace(cause.clone()).as_ref() != Some(&cause) {
+            tracing::warn!(kind = %K::plural(&()), %cause, "cannot watch");
+        }
         Change::Broken(cause)
     }
 
     fn restart(&mut self) {
         let was_steady = self.listed.take().is_some_and(|since| since.elapsed() > LAST_RETRY);
         self.retry = if was_steady { FIRST_RETRY } else { (self.retry * 2).clamp(FIRST_RETRY, LAST_RETRY) };
+        self.told.take_if(|_| was_steady);
         self.events = None;
     }
 }

@@ -28,6 +28,7 @@ pub struct Engine {
     news: BTreeMap<Ticket, News>,
     watched: BTreeSet<Kind>,
     follows_workloads: bool,
+    stale_machines: u64,
 }
 
 /// What one pass asks of the loop.
@@ -47,6 +48,8 @@ struct News {
     notices: Vec<(Notice, bool)>,
     /// For a machine that is created or deleted: its set, and its name if it has one yet.
     machine: Option<(ObjectReference, Option<String>)>,
+    /// It deletes a machine that has failed its health check.
+    is_stale: bool,
 }
 
 impl Engine {
@@ -60,6 +63,7 @@ impl Engine {
             news: BTreeMap::new(),
             watched: BTreeSet::new(),
             follows_workloads: false,
+            stale_machines: 0,
         }
     }
 
@@ -70,6 +74,11 @@ impl Engine {
 
     pub fn recorder(&self) -> &Recorder {
         &self.recorder
+    }
+
+    /// How many machines it has deleted that had failed their health check.
+    pub fn stale_machines(&self) -> u64 {
+        self.stale_machines
     }
 
     /// Returns whether it calls for a pass.
@@ -84,7 +93,7 @@ impl Engine {
     /// Always calls for a pass.
     pub fn answer(&mut self, ticket: Ticket, answer: &Answer, now: Timestamp) {
         let failure = self.ledger.answer(ticket, answer, now);
-        let Some(News { mut notices, machine }) = self.news.remove(&ticket) else { return };
+        let Some(News { mut notices, machine, is_stale }) = self.news.remove(&ticket) else { return };
         if failure.is_some() || !matches!(answer, Answer::Done { .. }) {
             notices.clear();
         }
@@ -98,6 +107,7 @@ impl Engine {
                     ("SuccessfulCreate", format!("Created machine {name}."))
                 }
                 (Answer::Done { .. }, Some(name), _) => {
+                    self.stale_machines += u64::from(is_stale);
                     ("SuccessfulDelete", format!("Deleted machine {name}."))
                 }
                 _ => return,
@@ -226,6 +236,8 @@ impl News {
             }
             _ => None,
         };
-        Self { notices: notes.iter().map(notice).collect(), machine }
+        let is_stale =
+            matches!(action, Action::DeleteMachine(machine, _) if machine.has_failed_health_check());
+        Self { notices: notes.iter().map(notice).collect(), machine, is_stale }
     }
 }

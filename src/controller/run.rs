@@ -37,7 +37,7 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
             () = &mut timer => {
                 let (began, now) = (Instant::now(), Timestamp::now());
                 let pass = engine().pass(now);
-                vitals.passes.observe(began.elapsed().as_secs_f64());
+                vitals.note_pass(began.elapsed());
                 // A pass that was only descheduled must not slow the next ones.
                 cost = began.elapsed().min(cost * 5 / 4);
                 earliest = Instant::now() + gap_after(cost);
@@ -57,14 +57,18 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 false
             }
             Some((ticket, answer)) = writes.next() => {
+                vitals.queue.retries.inc_by(u64::from(!matches!(answer, Answer::Done { .. })));
                 engine().answer(ticket, &answer, Timestamp::now());
                 true
             }
             Some(()) = notices.next() => false,
             Some(update) = watches.next() => engine().observe(update, Timestamp::now()),
         };
-        if wants_pass && timer.deadline() > earliest {
-            timer.as_mut().reset(earliest);
+        if wants_pass {
+            vitals.queue.note_change();
+            if timer.deadline() > earliest {
+                timer.as_mut().reset(earliest);
+            }
         }
     }
 }

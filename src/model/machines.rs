@@ -158,6 +158,11 @@ impl Machine {
         self.phase.as_ref() == Some(phase)
     }
 
+    pub fn has_failed_health_check(&self) -> bool {
+        self.is(&Phase::Failed)
+            && self.failure.as_ref().is_some_and(|it| it.kind.as_deref() == Some("HealthCheck"))
+    }
+
     /// By the provider's word.
     pub fn is_available(&self) -> bool {
         !self.meta.is_deleting() && matches!(self.phase, Some(Phase::Running | Phase::Available))

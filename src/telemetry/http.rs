@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz`, `/readyz` and `/configz`.
 
 use std::sync::Arc;
 
@@ -8,15 +8,18 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::net::TcpListener;
 
 use super::{Vitals, metrics};
 
 /// It shares the controller's thread, so an answer from `/healthz` shows that the loop is not stuck.
-pub async fn serve(listener: TcpListener, vitals: Arc<Vitals>) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, vitals: Arc<Vitals>, config: Value) -> std::io::Result<()> {
+    let config = ([(header::CONTENT_TYPE, "application/json")], config.to_string());
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
+        .route("/configz", get(config))
         .route("/metrics", get(scrape));
     axum::serve(listener, routes.with_state(vitals)).await
 }

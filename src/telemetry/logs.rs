@@ -9,7 +9,7 @@ pub enum Format {
 }
 
 /// Only landfall's own lines are written: kube logs whole response bodies, which can hold secrets.
-pub fn start(verbosity: u8, format: Format) {
+pub fn start(verbosity: u32, format: Format) {
     let level = if verbosity > 3 { Level::DEBUG } else { Level::INFO };
     let ours = Targets::new().with_default(LevelFilter::OFF).with_target("landfall", level);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);

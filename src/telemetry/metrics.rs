@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 
-use super::Vitals;
+use super::{Vitals, mcm};
 use crate::api::Phase;
 use crate::controller::Engine;
 use crate::model::Marks;
@@ -17,7 +17,13 @@ pub fn render(vitals: &Vitals, now: Timestamp) -> Result<String> {
     let engine = vitals.engine();
     let snapshot = engine.snapshot();
     if snapshot.caches.control_is_live() {
-        plan::plan(&snapshot, now).iter().for_each(|plan| metrics.add(plan, &engine));
+        let plans = plan::plan(&snapshot, now);
+        plans.iter().for_each(|plan| metrics.add(plan, &engine));
+        mcm::add(&scrape.0, &engine, &plans)?;
+    } else if vitals.leads() {
+        for kind in ["Machinedeployment-count", "Machineset-count"] {
+            vitals.failed_scrapes.with_label_values(&[kind]).inc();
+        }
     }
     TextEncoder::new().encode_to_string(&scrape.0.gather())
 }
@@ -40,6 +46,8 @@ impl Scrape {
         #[cfg(target_os = "linux")]
         self.0.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         self.0.register(Box::new(vitals.passes.clone()))?;
+        self.0.register(Box::new(vitals.failed_scrapes.clone()))?;
+        vitals.queue.register(&self.0)?;
         self.add(IntGaugeVec::new, "build_info", &["version"], "1, with the version that runs.")?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);

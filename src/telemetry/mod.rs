@@ -3,7 +3,9 @@
 pub mod events;
 pub mod http;
 pub mod logs;
+mod mcm;
 pub mod metrics;
+mod queue;
 pub mod recorder;
 mod vitals;
 

@@ -1,10 +1,12 @@
 //! What the loop shares with `/metrics` and `/readyz`.
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
-use prometheus::{Histogram, HistogramOpts, exponential_buckets};
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts, exponential_buckets};
 use tokio::sync::watch;
 
+use super::queue::Queue;
 use crate::cluster::{Cluster, Requests, Standing};
 use crate::controller::Engine;
 use crate::model::{Freshness, Kind};
@@ -15,7 +17,9 @@ pub struct Vitals {
     /// With the name of each cluster.
     pub(super) requests: Vec<(&'static str, Requests)>,
     /// The seconds that each pass took.
-    pub passes: Histogram,
+    pub(super) passes: Histogram,
+    pub queue: Queue,
+    pub(super) failed_scrapes: IntCounterVec,
 }
 
 impl Vitals {
@@ -30,7 +34,23 @@ impl Vitals {
         let passes =
             HistogramOpts::new("landfall_reconcile_duration_seconds", "The time to plan all pools once.");
         let passes = Histogram::with_opts(passes.buckets(exponential_buckets(0.000_25, 4.0, 8)?))?;
-        Ok(Self { engine: Mutex::new(engine), standing, requests, passes })
+        let help = "Scrapes of the leader while it could not watch the machine kinds.";
+        let failed = Opts::new("mcm_misc_scrape_failure_total", help)
+            .const_label("binary", "machine-controller-manager");
+        let failed_scrapes = IntCounterVec::new(failed, &["kind"])?;
+        Ok(Self {
+            engine: Mutex::new(engine),
+            standing,
+            requests,
+            passes,
+            queue: Queue::new()?,
+            failed_scrapes,
+        })
+    }
+
+    pub fn note_pass(&self, took: Duration) {
+        self.passes.observe(took.as_secs_f64());
+        self.queue.note_pass(took);
     }
 
     pub fn engine(&self) -> MutexGuard<'_, Engine> {

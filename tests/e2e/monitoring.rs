@@ -132,7 +132,9 @@ fn prometheus_follows_a_rollout_and_a_blocked_drain_fires_its_alert() {
     dashboard_queries().iter().for_each(|query| until_found(query));
 
     let (file, metrics) = (stage.control.folder.join("metrics"), stage.controller.get("/metrics").1);
-    fs::write(&file, &metrics).unwrap();
+    // The names of Gardener's metrics are not ours to choose.
+    fs::write(&file, String::from_iter(metrics.split_inclusive('\n').filter(|line| !line.contains("mcm_"))))
+        .unwrap();
     output_of(tool("promtool").args(["check", "metrics"]).stdin(File::open(file).unwrap()));
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE landfall_")?.split(' ').next()) {
         assert!(MANUAL.contains(&format!("`landfall_{name}`")), "landfall_{name} is not documented");
