@@ -59,6 +59,10 @@ pub struct Strategy {
     pub in_place_update: Option<InPlaceUpdate>,
 }
 
+impl Strategy {
+    pub const IN_PLACE: &str = "InPlaceUpdate";
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

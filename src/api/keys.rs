@@ -48,6 +48,28 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 /// Says that a rollout, not a user, set [`SCALE_DOWN_DISABLED`].
 pub const SCALE_DOWN_DISABLED_BY_US: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";
 
+// Updates in place: Gardener's handshake, on nodes unless said.
+pub const CANDIDATE_FOR_UPDATE: &str = "node.machine.sapcloud.io/candidate-for-update";
+pub const SELECTED_FOR_UPDATE: &str = "node.machine.sapcloud.io/selected-for-update";
+/// Also on a machine that has changed sets, until the size of its new set counts it.
+pub const UPDATE_RESULT: &str = "node.machine.sapcloud.io/update-result";
+pub const UPDATE_FAILED_REASON: &str = "node.machine.sapcloud.io/update-failed-reason";
+pub const IN_PLACE_CONDITION: &str = "InPlaceUpdate";
+/// On an old set.
+pub const SCALE_UP_DISABLED: &str = "node.machine.sapcloud.io/scale-up-disabled";
+/// Every node under Gardener has this label.
+pub const GARDENER_POOL: &str = "worker.gardener.cloud/pool";
+/// On a selected node: what it is updated to.
+pub const UPDATE: &str = "landfall.dev/update";
+/// On a deployment. Each new value tries the failed nodes again.
+pub const RETRY: &str = "landfall.dev/retry";
+
+// The hosts provider's.
+/// On every host's machine: the class that its node is at, or nothing if it is at none.
+pub const RUNS_CLASS: &str = "landfall.dev/runs-class";
+/// On a node: the machine that stands for it, as `namespace/name`.
+pub const HOST_OF: &str = "landfall.dev/host-of";
+
 // The simulated provider's.
 pub const SIMULATED_CLASS: &str = "landfall.dev/simulated-class";
 /// The taint that keeps real workloads off simulated nodes.
@@ -60,6 +82,11 @@ pub const APPLIED_TEMPLATE: &str = "landfall.dev/applied-node-template";
 pub const CRITICAL_COMPONENTS_NOT_READY: &str = "node.gardener.cloud/critical-components-not-ready";
 
 // Kubernetes's own.
+pub const CONTROL_PLANE_ROLES: [&str; 3] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+];
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 pub const STATEFUL_POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";

@@ -97,6 +97,9 @@ pub enum Phase {
     CrashLoopBackOff,
     Failed,
     Terminating,
+    InPlaceUpdating,
+    InPlaceUpdateSuccessful,
+    InPlaceUpdateFailed,
     #[serde(untagged)]
     Other(String),
 }

@@ -83,6 +83,8 @@ pub struct Rules {
     /// How long every machine of an old set must be broken before those with a node are replaced at once.
     pub force_after: Span,
 
+    /// For the built-in providers: false updates a node in place with its pods still on it.
+    pub drain: bool,
     /// For the built-in providers: when a drain passes disruption budgets. A machine's own value wins.
     pub drain_timeout: Option<Span>,
     /// For the built-in providers: how long a deleted pod is waited for on an unreachable node.
@@ -110,6 +112,7 @@ impl Default for Rules {
             failure_budget: None,
             on_failure: OnFailure::Halt,
             force_after: Span(SignedDuration::from_mins(10)),
+            drain: true,
             drain_timeout: None,
             unreachable_timeout: None,
             volume_detach_timeout: None,
@@ -178,14 +181,16 @@ impl Window {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DrainRules {
+    /// Absent, or false. A machine that is deleted is drained all the same.
+    pub drain: Option<bool>,
     pub drain_timeout: Option<Span>,
     pub unreachable_timeout: Option<Span>,
     pub volume_detach_timeout: Option<Span>,
 }
 
 impl From<&Rules> for DrainRules {
-    fn from(&Rules { drain_timeout, unreachable_timeout, volume_detach_timeout, .. }: &Rules) -> Self {
-        Self { drain_timeout, unreachable_timeout, volume_detach_timeout }
+    fn from(&Rules { drain, drain_timeout, unreachable_timeout, volume_detach_timeout, .. }: &Rules) -> Self {
+        Self { drain: (!drain).then_some(false), drain_timeout, unreachable_timeout, volume_detach_timeout }
     }
 }
 

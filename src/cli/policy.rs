@@ -12,6 +12,7 @@ use super::output::{Format, Report};
 use super::page::{BOLD, DIM, PLAIN, Page, YELLOW, counted};
 use super::view::View;
 use super::{rehearsal, restart};
+use crate::api;
 use crate::model::Kind;
 use crate::plan::{Effective, Goal, Pool, Strategy};
 
@@ -70,7 +71,7 @@ pub async fn run(Flags { output, pool: PoolFlags { pool: name, clusters } }: Fla
         let setting = Setting::of(&field, value, &pool.policy, &object["spec"]);
         (field, setting)
     });
-    let goal = pool.goal().filter(|goal| goal.strategy == Strategy::RollingUpdate);
+    let goal = pool.goal().filter(|goal| goal.strategy != Strategy::Recreate);
     let mut notes = Vec::from_iter(view.policy_note().map(String::from));
     notes.extend(caveat(&pool, view.caches.nodes.is_live()));
     Explanation {
@@ -89,7 +90,9 @@ pub async fn run(Flags { output, pool: PoolFlags { pool: name, clusters } }: Fla
 
 impl Setting {
     fn of(field: &str, value: Value, policy: &Effective, spec: &Value) -> Self {
+        let is_in_place = spec["strategy"]["type"] == api::Strategy::IN_PLACE;
         let own = match field {
+            "maxSurge" | "maxUnavailable" if is_in_place => &spec["strategy"]["inPlaceUpdate"][field],
             "maxSurge" | "maxUnavailable" => &spec["strategy"]["rollingUpdate"][field],
             "drainTimeout" => &spec["template"]["spec"][field],
             _ => &Value::Null,
@@ -97,10 +100,14 @@ impl Setting {
         if !own.is_null() {
             return Self { value: own.clone(), source: "the deployment's spec".into() };
         }
+        if is_in_place && field == "maxSurge" {
+            return Self { value: 0.into(), source: "default".into() };
+        }
         if let Some(source) = policy.sources.get(field) {
             return Self { value, source: source.to_string() };
         }
         let (value, source) = match field {
+            "maxUnavailable" if is_in_place => ("10%".into(), "default"),
             "steering" => (Value::Null, "the controller's --steering"),
             "moveAhead" => (Value::Null, "the controller's --move-ahead"),
             "unreachableTimeout" => (value, "the provider's --unreachable-timeout"),
@@ -123,7 +130,7 @@ impl Setting {
 
 /// Why maxSurge and maxUnavailable may not mean what they say.
 fn caveat(pool: &Pool, knows_nodes: bool) -> Option<String> {
-    match Goal::of_deployment(pool.deployment?, &pool.policy.rules) {
+    match Goal::of_deployment(pool.deployment?, &pool.policy) {
         Err(invalid) => Some(format!("The pool cannot roll: {invalid}.")),
         Ok(asked) if asked.strategy == Strategy::Recreate => {
             Some("Its strategy is Recreate, so maxSurge and maxUnavailable have no effect.".into())

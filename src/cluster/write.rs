@@ -28,6 +28,7 @@ pub enum Verb {
     MergePatch,
     MergePatchStatus,
     JsonPatch,
+    JsonPatchStatus,
     Delete,
     Evict,
 }
@@ -87,6 +88,10 @@ impl Write {
         let post = PostParams { field_manager: Some("landfall".into()), ..PostParams::default() };
         let patch = PatchParams { field_manager: post.field_manager.clone(), ..PatchParams::default() };
         let bytes = || self.body.to_string().into_bytes();
+        let operations = || {
+            let operations = Deserialize::deserialize(&self.body);
+            operations.map(Patch::<()>::Json).map_err(kube::core::request::Error::SerializeBody)
+        };
         match self.verb {
             Verb::Create => collection.create(&post, bytes()),
             Verb::Evict => collection.create_subresource("eviction", name, &PostParams::default(), bytes()),
@@ -94,11 +99,8 @@ impl Write {
             Verb::MergePatchStatus => {
                 collection.patch_subresource("status", name, &patch, &Patch::Merge(&self.body))
             }
-            Verb::JsonPatch => {
-                let operations = Deserialize::deserialize(&self.body)
-                    .map_err(kube::core::request::Error::SerializeBody)?;
-                collection.patch(name, &patch, &Patch::<()>::Json(operations))
-            }
+            Verb::JsonPatch => collection.patch(name, &patch, &operations()?),
+            Verb::JsonPatchStatus => collection.patch_subresource("status", name, &patch, &operations()?),
             Verb::Delete => {
                 collection.delete(name, &Default::default()).map(|request| request.map(|_| bytes()))
             }

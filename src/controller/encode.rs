@@ -4,13 +4,16 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Map, Value, json};
 
+use super::node_patch;
+use super::operations::{add, path, remove, test, unchanged};
 use crate::api::{API_VERSION, Template, keys};
 use crate::cluster::{Verb, Write};
-use crate::model::{Caches, Kind, Marks, Meta, Node, Pod, Set};
+use crate::model::{Caches, Kind, Meta, Node, Pod, Set};
 use crate::plan::{Action, Edit, NewSet, Target};
 
 pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
     let version = |target: Target| caches.version(target.kind, &target.meta.name);
+    let read = |node: &Node| caches.version(Kind::Node, &node.name);
     let on = |verb, target: Target, body| Write {
         verb,
         kind: target.kind,
@@ -61,14 +64,15 @@ pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
         }
         Action::ReportDeployment(deployment, ref status) => report(deployment.into(), json!(status)),
         Action::ReportSet(set, ref status) => report(set.into(), json!(status)),
-        Action::Mark(node, marks) => Write {
-            verb: Verb::JsonPatch,
-            kind: Kind::Node,
-            namespace: None,
-            name: node.name.clone(),
-            body: mark(node, marks),
-            owner: None,
-        },
+        Action::Mark(node, marks) => {
+            on_node(Verb::JsonPatch, node, node_patch::mark(node, marks, read(node)))
+        }
+        Action::Select(node, ref order) => {
+            on_node(Verb::MergePatch, node, node_patch::select(order, read(node)))
+        }
+        Action::RestartHandshake(node) => {
+            on_node(Verb::JsonPatchStatus, node, node_patch::restart_handshake(node, read(node)))
+        }
         Action::Evict(pod) => on_pod(
             Verb::Evict,
             pod,
@@ -88,6 +92,10 @@ pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
     }
 }
 
+fn on_node(verb: Verb, node: &Node, body: Value) -> Write {
+    Write { verb, kind: Kind::Node, namespace: None, name: node.name.clone(), body, owner: None }
+}
+
 fn on_pod(verb: Verb, pod: &Pod, body: Value) -> Write {
     Write {
         verb,
@@ -101,13 +109,13 @@ fn on_pod(verb: Verb, pod: &Pod, body: Value) -> Write {
 
 /// The ReplicaSet stays an owner, so the pod is collected with it whatever becomes of landfall.
 fn release(pod: &Pod, now: jiff::Timestamp) -> Value {
-    let label = |key: &str| format!("/metadata/labels/{}", key.replace('/', "~1"));
+    let label = |key| path("labels", key);
     json!([
-        {"op": "test", "path": "/metadata/uid", "value": pod.uid},
-        {"op": "test", "path": "/metadata/ownerReferences/0/controller", "value": true},
-        {"op": "replace", "path": "/metadata/ownerReferences/0/controller", "value": false},
+        test("/metadata/uid", &*pod.uid),
+        test("/metadata/ownerReferences/0/controller", true),
+        add("/metadata/ownerReferences/0/controller", false),
         {"op": "move", "from": label(keys::POD_TEMPLATE_HASH), "path": label(keys::RELEASED_HASH)},
-        {"op": "add", "path": label(keys::RELEASED_AT), "value": now.as_second().to_string()},
+        add(&label(keys::RELEASED_AT), now.as_second().to_string()),
     ])
 }
 
@@ -150,6 +158,9 @@ fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
     let mut patch = json!({"metadata": {"resourceVersion": version}});
     if !edit.annotations.is_empty() {
         patch["metadata"]["annotations"] = json!(edit.annotations);
+    }
+    if !edit.labels.is_empty() {
+        patch["metadata"]["labels"] = json!(edit.labels);
     }
     if let Some(wanted) = edit.finalizer {
         let others = finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
@@ -195,54 +206,13 @@ pub fn difference(before: &Value, after: &Value) -> Value {
 }
 
 fn retune(template: &Template, settings: &[&str], version: Option<&str>) -> Value {
-    let mut patch = vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})];
+    let mut patch = vec![unchanged(version)];
     for setting in settings {
-        let (path, value) = (format!("/spec{setting}"), template.spec().pointer(setting));
-        // Removing a field that is absent is an error, so it is added first.
-        patch.push(json!({"op": "add", "path": path, "value": value.unwrap_or(&json!(0))}));
-        patch.extend(value.is_none().then(|| json!({"op": "remove", "path": path})));
-    }
-    patch.into()
-}
-
-/// Tests only what it replaces: a node's version changes with every heartbeat. A test for null passes when
-/// the field is absent.
-fn mark(node: &Node, wanted: Marks) -> Value {
-    let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
-    let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
-    let remove = |path: &str| json!({"op": "remove", "path": path});
-    let annotation = |key: &str| format!("/metadata/annotations/{}", key.replace('/', "~1"));
-
-    let mut patch = vec![test("/metadata/uid", json!(node.uid))];
-    let taints = wanted.applied_to(&node.taints);
-    if taints != node.taints {
-        patch.push(test("/spec/taints", json!(Some(&node.taints).filter(|taints| !taints.is_empty()))));
-        patch.push(add("/spec/taints", json!(taints)));
-    }
-    let (disabled, by_us) =
-        (annotation(keys::SCALE_DOWN_DISABLED), annotation(keys::SCALE_DOWN_DISABLED_BY_US));
-    match (node.marks.scale_down_disabled, wanted.scale_down_disabled) {
-        (false, true) => {
-            if !node.has_annotations {
-                patch.extend([
-                    test("/metadata/annotations", Value::Null),
-                    add("/metadata/annotations", json!({})),
-                ]);
-            }
-            patch.extend([
-                test(&disabled, Value::Null),
-                add(&disabled, json!("true")),
-                add(&by_us, json!("true")),
-            ]);
+        let path = format!("/spec{setting}");
+        match template.spec().pointer(setting) {
+            Some(value) => patch.push(add(&path, value.clone())),
+            None => patch.extend(remove(&path)),
         }
-        (true, false) => {
-            patch.push(remove(&by_us));
-            // Any other value has been set by someone else since.
-            if node.scale_down_disabled.as_deref() == Some("true") {
-                patch.extend([test(&disabled, json!("true")), remove(&disabled)]);
-            }
-        }
-        _ => {}
     }
     patch.into()
 }

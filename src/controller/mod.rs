@@ -3,6 +3,8 @@
 mod encode;
 mod engine;
 mod ledger;
+mod node_patch;
+pub mod operations;
 mod run;
 
 pub use encode::{difference, encode};

@@ -163,6 +163,21 @@ impl Machine {
             && self.failure.as_ref().is_some_and(|it| it.kind.as_deref() == Some("HealthCheck"))
     }
 
+    /// For a host: the class that its node is at, which is empty if it is at none.
+    pub fn runs_class(&self) -> Option<&str> {
+        self.meta.annotation(keys::RUNS_CLASS)
+    }
+
+    /// Whether it stands for a node that it did not make.
+    pub fn is_host(&self) -> bool {
+        self.runs_class().is_some()
+    }
+
+    /// Whether it has just been updated in place, and its new set's size may not count it yet.
+    pub fn has_changed_sets(&self) -> bool {
+        self.meta.labels.contains_key(keys::UPDATE_RESULT)
+    }
+
     /// By the provider's word.
     pub fn is_available(&self) -> bool {
         !self.meta.is_deleting() && matches!(self.phase, Some(Phase::Running | Phase::Available))

@@ -13,6 +13,7 @@ mod record;
 mod resources;
 mod seen;
 mod store;
+mod update;
 
 pub use budget::Budget;
 pub use caches::{Caches, Kind, Update};
@@ -26,3 +27,4 @@ pub use record::{Cause, Counts, Halt, Record};
 pub use resources::Resources;
 pub use seen::{Meta, Object, Readable, Seen};
 pub use store::{Change, Freshness, Store};
+pub use update::{Handshake, InPlace, Order, Outcome};

@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1::{self as core, Taint};
 use serde::Deserialize;
 
 use super::seen::WireCondition;
-use super::{Meta, Object, Resources};
+use super::{InPlace, Meta, Object, Resources};
 use crate::api::{Labels, Truth, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,9 @@ pub struct Node {
     /// The value of the autoscaler's annotation, whoever set it.
     pub scale_down_disabled: Option<String>,
     pub has_annotations: bool,
+    pub update: InPlace,
+    /// The machine that stands for it, if it is a host.
+    pub host_of: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,9 @@ pub struct Marks {
     pub soft_taint: bool,
     pub fence: bool,
     pub scale_down_disabled: bool,
+    pub candidate: bool,
+    /// All that an update in place puts on it, from its selection on.
+    pub selected: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +67,8 @@ impl Object for Node {
     fn new(mut meta: Meta, spec: NodeSpec, status: NodeStatus) -> Self {
         let ready = status.conditions.iter().find(|condition| condition.kind == "Ready");
         let carries = |mark: Taint| spec.taints.iter().any(|taint| Marks::is_same_taint(taint, &mark));
+        let update = InPlace::new(&meta, &status.conditions);
+        let candidate = meta.labels.contains_key(keys::CANDIDATE_FOR_UPDATE);
         Self {
             readiness: match ready.map(|condition| condition.status.as_str()) {
                 Some("True") => Readiness::Ready,
@@ -71,9 +79,15 @@ impl Object for Node {
                 soft_taint: carries(Marks::soft_taint()),
                 fence: carries(Marks::fence()),
                 scale_down_disabled: meta.annotations.contains_key(keys::SCALE_DOWN_DISABLED_BY_US),
+                candidate,
+                // A provider heeds the other labels only on a candidate.
+                selected: update.order.is_some()
+                    || (candidate && (update.is_selected || update.outcome.is_some())),
             },
+            update,
             has_annotations: !meta.annotations.is_empty(),
             scale_down_disabled: meta.annotations.remove(keys::SCALE_DOWN_DISABLED),
+            host_of: meta.annotations.remove(keys::HOST_OF),
             name: meta.name,
             uid: meta.uid,
             labels: meta.labels,
@@ -101,6 +115,19 @@ impl Node {
     pub fn condition(&self, kind: &str) -> Option<Truth> {
         let raised = self.raised.iter().find(|(each, _)| each == kind);
         raised.map_or(Some(Truth::False), |(_, is_true)| is_true.then_some(Truth::True))
+    }
+
+    pub fn is_host_of(&self, machine: &Meta) -> bool {
+        self.host_of.as_ref().and_then(|it| it.split_once('/')) == Some((&machine.namespace, &machine.name))
+    }
+
+    pub fn awaits_critical_pods(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == keys::CRITICAL_COMPONENTS_NOT_READY)
+    }
+
+    /// Whether it runs the control plane or etcd.
+    pub fn is_control_plane(&self) -> bool {
+        keys::CONTROL_PLANE_ROLES.iter().any(|role| self.labels.contains_key(*role))
     }
 
     pub fn takes_pods(&self) -> bool {

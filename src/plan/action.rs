@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::api::{Labels, MachineDeploymentStatus, MachineSetSpec, MachineSetStatus, Template};
-use crate::model::{Deployment, Kind, Machine, Marks, Meta, Node, Pod, Set};
+use crate::model::{Deployment, Kind, Machine, Marks, Meta, Node, Order, Pod, Set};
 
 #[derive(Debug)]
 pub struct Step<'a> {
@@ -25,6 +25,10 @@ pub enum Action<'a> {
     Retune(&'a Machine, &'a Template, &'static [&'static str]),
     MarkTerminating(&'a Machine),
     Mark(&'a Node, Marks),
+    /// Starts an update in place, or gives one a new aim.
+    Select(&'a Node, Box<Order>),
+    /// Gardener's sidecar tries a failed update again only once the node's condition is gone.
+    RestartHandshake(&'a Node),
     Evict(&'a Pod),
     /// From its ReplicaSet, and back.
     Release(&'a Pod),
@@ -53,6 +57,7 @@ pub struct NewSet {
 pub struct Edit<'a> {
     /// `None` removes the annotation.
     pub annotations: BTreeMap<&'a str, Option<String>>,
+    pub labels: BTreeMap<String, Option<String>>,
     pub finalizer: Option<bool>,
     /// `Some(None)` releases it.
     pub owner: Option<Option<Target<'a>>>,
@@ -103,9 +108,10 @@ impl Action<'_> {
         match self {
             // A set must not be pruned while a machine for it is on its way.
             Self::CreateSet(..) | Self::CreateMachine(_) | Self::DeleteSet(_) => Lane::Creates,
-            Self::DeleteMachine(..) => Lane::Deletes,
+            // Both spend the availability budget.
+            Self::DeleteMachine(..) | Self::Select(..) => Lane::Deletes,
             Self::Edit(..) => Lane::Edits,
-            Self::Mark(..) => Lane::Marks,
+            Self::Mark(..) | Self::RestartHandshake(_) => Lane::Marks,
             Self::Evict(_) | Self::Release(_) | Self::TakeBack(_) => Lane::Moves,
             Self::Retune(..) | Self::MarkTerminating(_) => Lane::Upkeep,
             Self::ReportDeployment(..) | Self::ReportSet(..) => Lane::Status,
@@ -122,6 +128,8 @@ impl Action<'_> {
             Self::Retune(machine, ..) => ("update the settings of", Kind::Machine, &machine.meta.name),
             Self::MarkTerminating(machine) => ("write the status of", Kind::Machine, &machine.meta.name),
             Self::Mark(node, _) => ("update the marks on", Kind::Node, &node.name),
+            Self::Select(node, _) => ("select", Kind::Node, &node.name),
+            Self::RestartHandshake(node) => ("write the status of", Kind::Node, &node.name),
             Self::Release(pod) => ("release", Kind::Pod, &pod.id),
             Self::TakeBack(pod) => ("take back", Kind::Pod, &pod.id),
             Self::Evict(pod) => ("evict", Kind::Pod, &pod.id),

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::rolling::Queue;
 use super::workloads::Workloads;
-use super::{Action, Context, Draft, Hindrance, Member, Pool, Wait};
+use super::{Action, Context, Draft, Hindrance, Member, Pool, Progress, Wait};
 use crate::api::{Condition, Phase};
 use crate::model::{Pod, Readiness};
 
@@ -21,7 +21,7 @@ pub fn announce<'a>(
     draft: &mut Draft<'a>,
 ) -> HashSet<&'a str> {
     let mut unannounced = HashSet::default();
-    let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0) else {
+    let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0 && pool.drains()) else {
         return unannounced;
     };
     let conditions = pool.deployment.map_or(&[][..], |deployment| &deployment.status.conditions);
@@ -44,10 +44,10 @@ pub fn explain_drains<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'
     for member in pool.members() {
         let Some(since) = member.machine.meta.deleted else { continue };
         // Providers write this phase themselves, and keep their progress beside it. This is for one that is down.
-        if cx.since(since) >= SLOW_DRAIN && !member.machine.is(&Phase::Terminating) && !pool.is_left_alone() {
+        if cx.since(since) >= SLOW_DRAIN && !member.machine.is(&Phase::Terminating) {
             draft.push(Action::MarkTerminating(member.machine));
         }
-        match explain(cx, member, since) {
+        match explain(cx, member, since).filter(|_| member.is_drained()) {
             Some(wait) => draft.waits.push(wait),
             None => routine.push((member.name().to_owned(), since)),
         }
@@ -57,6 +57,22 @@ pub fn explain_drains<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'
             .waits
             .push(Wait::Draining { machines: routine.into_iter().map(|(name, _)| name).collect(), since });
     }
+}
+
+/// Failed updates have a wait of their own.
+pub fn explain_updates<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
+    let mut nodes = Vec::new();
+    for member in pool.members().filter(|member| !member.is_leaving()) {
+        let since = member.order().map(|order| order.since).filter(|_| pool.drains());
+        match member.progress() {
+            Some(Progress::Draining) if let Some(wait) = since.and_then(|since| explain(cx, member, since)) => {
+                draft.waits.push(wait);
+            }
+            Some(Progress::Failed) | None => {}
+            Some(_) => nodes.extend(member.node.map(|node| node.name.clone())),
+        }
+    }
+    draft.waits.extend((!nodes.is_empty()).then_some(Wait::Updating { nodes }));
 }
 
 fn explain<'a>(cx: &Context<'a>, member: &Member<'a>, since: Timestamp) -> Option<Wait> {

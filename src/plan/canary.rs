@@ -11,18 +11,16 @@ pub fn limit(pool: &Pool, goal: &Goal, record: Option<&Record>) -> Option<usize>
     let applies = record.is_some_and(|record| !record.has_soaked && !record.is_rollback);
     (applies
         && pool.is_rolling()
-        && goal.strategy == Strategy::RollingUpdate
+        && goal.strategy != Strategy::Recreate
         && (1..goal.replicas).contains(&size))
     .then_some(size)
 }
 
 /// The clock starts when the canaries have taken over from old machines, and starts anew after any doubt.
 pub fn soak(cx: &Context, pool: &Pool, goal: &Goal, gate: &Gate, draft: &mut Draft) {
-    let (Some(size), Some(current)) = (limit(pool, goal, draft.record.as_ref()), pool.current()) else {
-        return;
-    };
+    let Some(size) = limit(pool, goal, draft.record.as_ref()) else { return };
     let Some(record) = draft.record.as_mut().filter(|_| !matches!(gate, Gate::Blind)) else { return };
-    let is_soaking = current.members.iter().filter(|member| member.serves).count() >= size
+    let is_soaking = pool.renewed_and_serving().count() >= size
         && pool.outdated().count() <= goal.replicas - size
         && gate.doubt().is_none();
     record.soaking_since = is_soaking.then(|| record.soaking_since.unwrap_or(cx.moment()));

@@ -7,9 +7,9 @@ use ahash::HashSet;
 
 use super::gate::Gate;
 use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Wait};
-use super::{autoscaler, canary, failures, forced, halt, rolling, victims};
+use super::{autoscaler, canary, failures, forced, halt, rolling, victims, window};
 use crate::api::{Phase, keys};
-use crate::model::{Cause, Deployment};
+use crate::model::{Cause, Deployment, Meta};
 
 const MAX_CREATES: usize = 100;
 
@@ -30,9 +30,12 @@ pub fn keep<'a>(
         hold(pool, goal, &mut named, draft)
     } else {
         if pool.is_rolling() {
+            if goal.is_in_place() {
+ window::shrink(pool, goal, &named, draft);
+ }
             rolling::retire(cx, pool, goal, gate, &named, draft);
         }
-        missing(cx, pool, goal, grower, draft)
+        missing(cx, pool, goal, draft)
     };
     let added = missing.min(headroom(pool, goal, grower));
     create(grower, added, draft);
@@ -46,10 +49,10 @@ pub fn keep<'a>(
 }
 
 /// How many machines the current set lacks, and may have now.
-fn missing(cx: &Context, pool: &Pool, goal: &Goal, current: &Group, draft: &mut Draft) -> usize {
+fn missing(cx: &Context, pool: &Pool, goal: &Goal, draft: &mut Draft) -> usize {
     let lacking = goal.replicas.saturating_sub(kept(pool.members(), draft));
     let wanted = canary::limit(pool, goal, draft.record.as_ref()).unwrap_or(goal.replicas);
-    let missing = wanted.saturating_sub(kept(&current.members, draft)).max(lacking);
+    let missing = wanted.saturating_sub(window::bound_for_current(pool, draft)).max(lacking);
     let Some(record) = draft.record.as_ref().filter(|_| missing > 0) else { return missing };
     if record.halt.is_some() && pool.brake.is_none() {
         return 0;
@@ -78,7 +81,7 @@ fn headroom(pool: &Pool, goal: &Goal, grower: &Group) -> usize {
     let total = pool.members().count();
     match goal.strategy {
         _ if total == grower.members.len() => usize::MAX,
-        Strategy::RollingUpdate => goal.ceiling().saturating_sub(total),
+        Strategy::RollingUpdate | Strategy::InPlaceUpdate { .. } => goal.ceiling().saturating_sub(total),
         Strategy::Recreate => 0,
     }
 }
@@ -86,7 +89,7 @@ fn headroom(pool: &Pool, goal: &Goal, grower: &Group) -> usize {
 /// A pool that is held keeps its mix of revisions, and shrinks only if it was scaled down. Returns how many
 /// machines it lacks.
 fn hold<'a>(pool: &Pool<'a>, goal: &Goal, named: &mut HashSet<&'a str>, draft: &mut Draft<'a>) -> usize {
-    let are_suspect = pool.is_halted() && pool.halt().is_some_and(|halt| halt.cause != Cause::Machines);
+    let are_suspect = pool.is_halted() && !goal.is_in_place() && pool.halt().is_some_and(|halt| halt.cause != Cause::Machines);
     let is_suspect = |member: &&Member| are_suspect && pool.is_current(member.set);
     let active = pool.groups.iter().filter(|group| kept(&group.members, draft) > 0).count();
     named.extend(pool.members().filter(is_suspect).map(Member::name));
@@ -115,7 +118,8 @@ pub fn keep_lone_set<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 /// Keeps each set at the size that it last had. A typo in a deployment must not end repairs.
 pub fn heal<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     delete_doomed(cx, pool, draft);
-    for group in pool.groups.iter().filter(|group| !group.set.meta.is_deleting()) {
+    let may_grow = |set: &Meta| !set.is_deleting() && !set.labels.contains_key(keys::SCALE_UP_DISABLED);
+    for group in pool.groups.iter().filter(|group| may_grow(&group.set.meta)) {
         // In mid-rollout the surge may be used up, so a replacement waits until its place is free.
         let is_mixed = pool.members().count() > group.members.len();
         let taken = if is_mixed { group.members.len() } else { kept(&group.members, draft) };
@@ -170,7 +174,7 @@ fn create<'a>(group: &Group<'a>, count: usize, draft: &mut Draft<'a>) {
 
 fn explain_unready(cx: &Context, pool: &Pool, grower: &Group, draft: &mut Draft) {
     let unready: Vec<_> =
-        grower.members.iter().filter(|member| draft.keeps(member) && !member.serves).collect();
+        grower.members.iter().filter(|member| draft.spares(member) && !member.serves).collect();
     let Some(since) = unready.iter().map(|member| member.machine.meta.created).min() else { return };
     let failed = unready.iter().find_map(|member| Some((member.name(), member.machine.failure.as_ref()?)));
     draft.waits.push(match failed {

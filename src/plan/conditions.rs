@@ -22,16 +22,17 @@ pub fn apply(pool: &mut Pool) {
         Some(required) => required.iter().map(|it| (it.kind.clone(), it.status)).collect(),
         None => own.split(',').map(|kind| (kind.trim().into(), Truth::False)).collect(),
     };
-    // Someone who cordons a new node does not want pods sent to it.
+    // Someone who cordons a new node does not want pods sent to it. One updated in place may have been so before.
+    let heeds_cordon = !goal.is_in_place();
     let ailment = |node: &Node| {
         let unmet = required.iter().find(|(kind, status)| node.condition(kind) != Some(*status));
         let unmet = unmet.map(|(kind, status)| format!("{} ({kind} is not {status:?})", node.name));
-        unmet.or_else(|| node.cordoned.then(|| format!("{} (it is cordoned)", node.name)))
+        unmet.or_else(|| (node.cordoned && heeds_cordon).then(|| format!("{} (it is cordoned)", node.name)))
     };
     let mut ailing = Vec::new();
     for member in pool.current_mut().into_iter().flat_map(|current| &mut current.members) {
         if let Some(ailment) =
-            member.node.filter(|it| it.is_ready() && !member.is_leaving()).and_then(ailment)
+            member.node.filter(|it| it.is_ready() && member.is_new() && !member.is_leaving()).and_then(ailment)
         {
             member.serves = false;
             ailing.push(ailment);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ahash::{HashMap, HashSet};
 
 use super::{Action, Edit, Member, Note, Step, Target, Wait};
-use crate::model::{Kind, Record, Set};
+use crate::model::{Kind, Node, Order, Record, Set};
 
 #[derive(Default)]
 pub(super) struct Draft<'a> {
@@ -22,6 +22,7 @@ pub(super) struct Draft<'a> {
     pub deadline_runs: bool,
     edits: BTreeMap<(Kind, &'a str), Change<'a>>,
     deleted: HashSet<&'a str>,
+    selected: HashSet<&'a str>,
     replicas: HashMap<&'a str, usize>,
 }
 
@@ -51,6 +52,20 @@ impl<'a> Draft<'a> {
         !member.is_leaving() && !self.deleted.contains(member.name())
     }
 
+    pub fn select(&mut self, member: &Member<'a>, node: &'a Node, order: Order) {
+        self.selected.insert(member.name());
+        self.push(Action::Select(node, Box::new(order)));
+    }
+
+    pub fn has_selected(&self, member: &Member) -> bool {
+        self.selected.contains(member.name())
+    }
+
+    /// Whether its pods may still stay on it once this plan has been carried out.
+    pub fn spares(&self, member: &Member) -> bool {
+        self.keeps(member) && !member.is_selected() && !self.has_selected(member)
+    }
+
     pub fn edit(&mut self, target: impl Into<Target<'a>>) -> &mut Edit<'a> {
         &mut self.change(target.into()).edit
     }
@@ -65,6 +80,14 @@ impl<'a> Draft<'a> {
         let target = target.into();
         if target.meta.annotation(key) != value {
             self.edit(target).annotations.insert(key, value.map(String::from));
+        }
+    }
+
+    /// Likewise for a label.
+    pub fn label(&mut self, target: impl Into<Target<'a>>, key: &str, value: Option<&str>) {
+        let target = target.into();
+        if target.meta.labels.get(key).map(String::as_str) != value {
+            self.edit(target).labels.insert(key.into(), value.map(String::from));
         }
     }
 

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Taint;
 
 use super::rolling::Queue;
 use super::workloads::Workloads;
-use super::{Context, Draft, Goal, Group, Pool, Steering, Strategy, status};
+use super::{Context, Draft, Goal, Pool, Steering, Strategy, status};
 use crate::api::keys;
 use crate::model::{Freshness, Kind, Marks, Node, Record, Resources};
 
@@ -19,16 +19,16 @@ pub fn stands<'a>(
     cx: &Context<'a>,
     pool: &Pool<'a>,
     goal: &Goal,
-    current: &Group<'a>,
     queue: &Queue<'_, 'a>,
     draft: &mut Draft<'a>,
 ) -> bool {
     let Some(record) = &mut draft.record else { return false };
     let old_count = pool.outdated().count();
     if pool.policy.rules.steering != Steering::Fence
-        || goal.strategy != Strategy::RollingUpdate
+        || goal.strategy == Strategy::Recreate
+ || !pool.drains()
         || record.is_rollback
-        || !current.members.iter().any(|member| member.serves && member.node.is_some())
+        || !pool.renewed_and_serving().any(|member| member.node.is_some())
         || record.fence_down_until.is_some_and(|left| old_count > left)
         || is_long_blocked(cx, pool, record)
     {
@@ -48,7 +48,7 @@ pub fn stands<'a>(
         }
         return false;
     }
-    has_room(cx, workloads, pool, goal, current, queue)
+    has_room(cx, workloads, pool, goal, queue)
 }
 
 fn is_long_blocked(cx: &Context, pool: &Pool, record: &Record) -> bool {
@@ -95,17 +95,16 @@ fn has_room<'a>(
     workloads: &Workloads<'a>,
     pool: &Pool<'a>,
     goal: &Goal,
-    current: &Group<'a>,
     queue: &Queue<'_, 'a>,
 ) -> bool {
     let mut needed = Resources::default();
-    for member in pool.outdated().filter(|member| member.is_leaving()).chain(queue.iter().take(goal.wave())) {
+    for member in pool.outdated().filter(|member| member.is_drained()).chain(queue.iter().take(goal.wave())) {
         workloads.residents(member).for_each(|pod| needed.add(&pod.shape.requests));
     }
     let new: Vec<_> =
-        current.members.iter().filter(|it| it.serves).filter_map(|member| member.node).collect();
+        pool.renewed_and_serving().filter_map(|member| member.node).collect();
     // Without the machines that are booting or about to be created, it would fall after every wave.
-    let failing = current.members.iter().filter(|it| !it.serves && it.machine.failure.is_some()).count();
+    let failing = pool.renewed().filter(|it| !it.serves && it.machine.failure.is_some()).count();
     let coming = goal.replicas.saturating_sub(new.len()).min(goal.wave()).saturating_sub(failing);
     let coming = new.iter().cycle().take(coming).map(|node| node.allocatable.clone());
 

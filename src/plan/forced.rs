@@ -4,14 +4,14 @@
 use super::{Context, Draft, Group, Member, Note, Pool};
 use crate::api::Phase;
 
-/// The old sets that have machines, and no healthy one.
+/// The old sets that have machines, and no healthy one. Those of a pool that updates in place are worth keeping.
 pub fn broken_sets<'p, 'a>(cx: &Context, pool: &'p Pool<'a>) -> impl Iterator<Item = &'p Group<'a>> {
     // A machine with no status may have just been restored.
     let is_broken =
         |member: &Member| !member.serves && (member.machine.phase.is_some() || serves_nothing(cx, member));
     pool.others().filter(move |group| {
         let mut live = group.members.iter().filter(|member| !member.is_leaving()).peekable();
-        pool.deployment.is_some() && live.peek().is_some() && live.all(is_broken)
+        pool.deployment.is_some() && !pool.is_in_place() && live.peek().is_some() && live.all(is_broken)
     })
 }
 
@@ -26,7 +26,7 @@ pub fn serves_nothing(cx: &Context, member: &Member) -> bool {
 /// a new machine may well be the first to return.
 pub fn time(cx: &Context, pool: &Pool, draft: &mut Draft) {
     let Some(record) = &mut draft.record else { return };
-    let has_successor = pool.current().is_some_and(|it| it.members.iter().any(|member| member.serves));
+    let has_successor = pool.renewed_and_serving().next().is_some();
     let timed = broken_sets(cx, pool)
         .filter(|group| has_successor && !group.members.iter().all(|it| serves_nothing(cx, it)));
     let since = |name: &String| (name.clone(), record.broken_since.get(name).copied().unwrap_or(cx.moment()));

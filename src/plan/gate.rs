@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::traffic::PATIENCE;
 use super::workloads::Workloads;
-use super::{Context, Goal, Group, Member, Pool, Strategy, Wait};
+use super::{Context, Goal, Member, Pool, Strategy, Wait};
 use crate::model::{Cause, OwnerKind, Pod, Stage};
 
 pub const CANARIES: usize = 3;
@@ -87,12 +87,12 @@ impl<'a> Trial<'a> {
 }
 
 pub fn judge<'a>(cx: &Context<'a>, pool: &Pool<'a>) -> Gate<'a> {
-    let (Some(goal), Some(current)) = (pool.goal(), pool.current()) else { return Gate::Open };
+    let Some(goal) = pool.goal() else { return Gate::Open };
     if !cx.options.has_target || !pool.is_rolling() || goal.strategy == Strategy::Recreate {
         return Gate::Open;
     }
     let Some(workloads) = cx.workloads().filter(|_| cx.caches.nodes.is_live()) else { return Gate::Blind };
-    let serving = current.members.iter().filter(|member| member.serves).count();
+    let serving = pool.renewed_and_serving().count();
     if !pool.ailing.is_empty() && pool.ailing.len() >= serving {
         return Gate::Closed(Cause::NodeConditions, Wait::NodeConditions { nodes: pool.ailing.clone() });
     }
@@ -100,7 +100,7 @@ pub fn judge<'a>(cx: &Context<'a>, pool: &Pool<'a>) -> Gate<'a> {
         return Gate::Open;
     }
 
-    let Jury { is_proven, judges, failing } = Jury::on(cx, workloads, pool, current);
+    let Jury { is_proven, judges, failing } = Jury::on(cx, workloads, pool);
     if !is_proven {
         return Gate::Trial(trial(cx, workloads, pool, goal, failing));
     }
@@ -122,9 +122,9 @@ struct Jury<'a> {
 }
 
 impl<'a> Jury<'a> {
-    fn on(cx: &Context, workloads: &Workloads<'a>, pool: &Pool, current: &Group<'a>) -> Self {
+    fn on(cx: &Context, workloads: &Workloads<'a>, pool: &Pool<'a>) -> Self {
         let mut best: ahash::HashMap<&str, &Pod> = ahash::HashMap::default();
-        for pod in current.members.iter().flat_map(|member| workloads.residents(member)) {
+        for pod in pool.renewed().flat_map(|member| workloads.residents(member)) {
             // A Job's pod that merely starts there proves nothing.
             let is_judge = |owner: &&str| {
                 pod.owner_of(OwnerKind::Replicated).is_some() || cx.traffic.was_ready(pool.uid(), owner)
@@ -153,7 +153,7 @@ fn trial<'a>(
 ) -> Trial<'a> {
     let draining = pool
         .outdated()
-        .filter(|member| member.is_leaving() && workloads.residents(member).any(Pod::is_ready));
+        .filter(|member| member.is_drained() && workloads.residents(member).any(Pod::is_ready));
     let mut emptying: BTreeSet<_> = draining.filter_map(|member| member.machine.node_name()).collect();
     let mut away = BTreeMap::new();
     for travelling in
@@ -193,7 +193,7 @@ fn trial<'a>(
     Trial {
         lone_canary: lone.map(|(owner, _)| *owner).filter(|owner| has_others(*owner)),
         slots: (goal.replicas / 10).max(1).saturating_sub(emptying.len() + untracked),
-        has_new_nodes: pool.current().is_some_and(|it| it.members.iter().any(|member| member.serves)),
+        has_new_nodes: pool.renewed_and_serving().next().is_some(),
         away,
     }
 }

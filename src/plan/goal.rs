@@ -4,7 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
-use crate::api::{self, Amount, Labels, Rules, SETTINGS, Template, keys};
+use super::Effective;
+use super::window::MOST_IN_PROGRESS;
+use crate::api::{self, Amount, Labels, SETTINGS, Template, keys};
 use crate::model::{Deployment, Set};
 
 /// Twice the nodes that Kubernetes supports in one cluster.
@@ -29,6 +31,7 @@ pub struct Goal<'a> {
 pub enum Strategy {
     RollingUpdate,
     Recreate,
+    InPlaceUpdate { is_manual: bool },
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -37,8 +40,6 @@ pub enum Invalid {
     Field { field: String, cause: String },
     #[error("spec.selector is invalid: it is empty, so it would select everything; add matchLabels")]
     SelectingAll,
-    #[error("spec.strategy.type is InPlaceUpdate, which landfall cannot do; the pool is left as it is")]
-    InPlaceUpdate,
 }
 
 impl Invalid {
@@ -46,12 +47,11 @@ impl Invalid {
         match self {
             Self::Field { .. } => "InvalidSpec",
             Self::SelectingAll => "SelectingAll",
-            Self::InPlaceUpdate => "UnsupportedStrategy",
         }
     }
 }
 
-fn invalid(field: impl Into<String>, cause: impl Into<String>) -> Invalid {
+pub(super) fn invalid(field: impl Into<String>, cause: impl Into<String>) -> Invalid {
     Invalid::Field { field: field.into(), cause: cause.into() }
 }
 
@@ -63,16 +63,10 @@ fn undecodable(parent: &str, error: &str) -> Invalid {
 }
 
 impl<'a> Goal<'a> {
-    pub fn of_deployment(deployment: &'a Deployment, rules: &Rules) -> Result<Self, Invalid> {
+    pub fn of_deployment(deployment: &'a Deployment, policy: &Effective) -> Result<Self, Invalid> {
         let spec = deployment.spec.as_ref().map_err(|error| undecodable("", error))?;
-        let strategy = match spec.strategy.as_ref().and_then(|strategy| strategy.kind.as_deref()) {
-            None | Some("" | "RollingUpdate") => Strategy::RollingUpdate,
-            Some("Recreate") => Strategy::Recreate,
-            Some("InPlaceUpdate") => return Err(Invalid::InPlaceUpdate),
-            Some(other) => {
-                return Err(invalid("strategy.type", format!("{other:?} is not RollingUpdate or Recreate")));
-            }
-        };
+        let asked = spec.strategy.clone().unwrap_or_default();
+        let strategy = strategy(&asked)?;
         let goal = Self::new(spec.replicas, spec.selector.as_ref(), &spec.template)?;
         // Each new set would fail to match, and be released to make way for another.
         if goal.selector.to_string().contains(keys::TEMPLATE_HASH) {
@@ -81,17 +75,25 @@ impl<'a> Goal<'a> {
                 format!("{} is the controller's to set; remove it", keys::TEMPLATE_HASH),
             ));
         }
+        let rules = &policy.rules;
         let (surge, unavailable) = match strategy {
             Strategy::Recreate => (0, 0),
-            Strategy::RollingUpdate => limits(
-                spec.strategy.as_ref().and_then(|it| it.rolling_update.as_ref()),
-                rules,
-                goal.replicas,
-            )?,
+            Strategy::RollingUpdate => {
+                // Draining a zone's only node is never what "none unavailable" meant.
+                let inherited = (rules.max_surge, rules.max_unavailable);
+                limits("rollingUpdate", asked.rolling_update.unwrap_or_default(), inherited, (1, 0), goal.replicas)?
+            }
+            // A policy's surge is meant for pools that replace their machines.
+            Strategy::InPlaceUpdate { .. } => {
+                let is_set = policy.sources.contains_key("maxUnavailable");
+                let inherited = (Amount::Count(0), if is_set { rules.max_unavailable } else { Amount::Percent(10) });
+                limits("inPlaceUpdate", asked.in_place_update.unwrap_or_default().limits, inherited, (0, 1), goal.replicas)?
+            }
         };
         Ok(Self {
             strategy,
-            surge,
+            // The operator selects among the machines that there are.
+            surge: if strategy == (Strategy::InPlaceUpdate { is_manual: true }) { 0 } else { surge },
             unavailable,
             paused: spec.paused == Some(true),
             history_limit: count("revisionHistoryLimit", spec.revision_history_limit)?,
@@ -149,6 +151,11 @@ impl<'a> Goal<'a> {
         self.unavailable = self.unavailable.min(1 - self.surge);
     }
 
+    /// Nobody can make one more host.
+    pub(super) fn forgo_surge(&mut self) {
+        (self.surge, self.unavailable) = (0, self.unavailable.max(1).min(self.replicas));
+    }
+
     /// The most machines that a rollout may have.
     pub fn ceiling(&self) -> usize {
         if self.replicas == 0 { 0 } else { self.replicas + self.surge }
@@ -159,9 +166,34 @@ impl<'a> Goal<'a> {
         self.replicas - self.unavailable
     }
 
-    /// How many machines are replaced at a time.
-    pub fn wave(&self) -> usize {
+    /// How many machines may be out of service at a time, or still to come.
+    pub fn budget(&self) -> usize {
         (self.surge + self.unavailable).max(1)
+    }
+
+    /// How many machines are replaced or updated at a time.
+    pub fn wave(&self) -> usize {
+        if self.is_in_place() { self.budget().min(MOST_IN_PROGRESS) } else { self.budget() }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        matches!(self.strategy, Strategy::InPlaceUpdate { .. })
+    }
+}
+
+fn strategy(asked: &api::Strategy) -> Result<Strategy, Invalid> {
+    let orchestration = asked.in_place_update.as_ref().and_then(|it| it.orchestration_type.as_deref());
+    match (asked.kind.as_deref().unwrap_or_default(), orchestration.unwrap_or_default()) {
+        ("" | "RollingUpdate", _) => Ok(Strategy::RollingUpdate),
+        ("Recreate", _) => Ok(Strategy::Recreate),
+        (api::Strategy::IN_PLACE, "" | "Auto") => Ok(Strategy::InPlaceUpdate { is_manual: false }),
+        (api::Strategy::IN_PLACE, "Manual") => Ok(Strategy::InPlaceUpdate { is_manual: true }),
+        (api::Strategy::IN_PLACE, other) => {
+            Err(invalid("strategy.inPlaceUpdate.orchestrationType", format!("{other:?} is not Auto or Manual")))
+        }
+        (other, _) => {
+            Err(invalid("strategy.type", format!("{other:?} is not RollingUpdate, Recreate or InPlaceUpdate")))
+        }
     }
 }
 
@@ -189,24 +221,22 @@ fn count(field: &str, number: Option<i32>) -> Result<Option<usize>, Invalid> {
     number.map(checked).transpose()
 }
 
-/// maxSurge and maxUnavailable in machines. They are never both 0, or nothing could move.
+/// maxSurge and maxUnavailable in machines. If both are 0 nothing could move, so `least` is taken.
 fn limits(
-    own: Option<&api::UpdateLimits>,
-    rules: &Rules,
+    block: &str,
+    own: api::UpdateLimits,
+    inherited: (Amount, Amount),
+    least: (usize, usize),
     replicas: usize,
 ) -> Result<(usize, usize), Invalid> {
-    let hundredths = |name, own: Option<&IntOrString>, inherited: Amount| {
-        let amount = own.cloned().map_or(Ok(inherited), Amount::try_from);
-        amount
-            .map(|it| it.hundredths(replicas))
-            .map_err(|cause| invalid(format!("strategy.rollingUpdate.{name}"), cause))
+    let hundredths = |name, own: Option<IntOrString>, inherited: Amount| {
+        let amount = own.map_or(Ok(inherited), Amount::try_from);
+        amount.map(|it| it.hundredths(replicas)).map_err(|cause| invalid(format!("strategy.{block}.{name}"), cause))
     };
-    let surge = hundredths("maxSurge", own.and_then(|it| it.max_surge.as_ref()), rules.max_surge)?;
-    let unavailable =
-        hundredths("maxUnavailable", own.and_then(|it| it.max_unavailable.as_ref()), rules.max_unavailable)?;
+    let surge = hundredths("maxSurge", own.max_surge, inherited.0)?;
+    let unavailable = hundredths("maxUnavailable", own.max_unavailable, inherited.1)?;
     let (surge, unavailable) = match (surge, unavailable) {
-        // Draining a zone's only node is never what "none unavailable" meant.
-        (0, 0) => (1, 0),
+        (0, 0) => least,
         (0, 1..100) => (0, 1),
         _ => (surge.div_ceil(100), unavailable / 100),
     };
@@ -222,7 +252,7 @@ mod tests {
     fn resolve(surge: Value, unavailable: Value, replicas: usize) -> Result<(usize, usize), Invalid> {
         let given =
             serde_json::from_value(json!({"maxSurge": surge, "maxUnavailable": unavailable})).unwrap();
-        limits(Some(&given), &Rules::default(), replicas)
+        limits("rollingUpdate", given, (Amount::Count(0), Amount::Count(0)), (1, 0), replicas)
     }
 
     #[test]
@@ -237,7 +267,7 @@ mod tests {
         assert_eq!(resolve(json!(0), json!(0), 4), Ok((1, 0)));
         assert_eq!(resolve(json!("0%"), json!(null), 4), Ok((1, 0)));
         assert_eq!(resolve(json!(0), json!("10%"), 4), Ok((0, 1)));
-        assert_eq!(limits(None, &Rules::default(), 4), Ok((1, 0)));
+        assert_eq!(resolve(json!(null), json!(null), 4), Ok((1, 0)));
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub fn review<'a>(
         draft.annotate(deployment, keys::ROLLED_BACK, None);
     }
     let (Some(mut record), Some(current)) = (draft.record.clone(), pool.current()) else { return };
-    let serving = current.members.iter().filter(|member| member.serves).count();
+    let serving = pool.renewed_and_serving().count();
     let note = match record.halt.take() {
         Some(halt) if is_resumed || has_recovered(&halt, gate, serving) => {
             // Without this, the same pods would only halt it again.
@@ -109,7 +109,7 @@ fn has_recovered(halt: &Halt, gate: &Gate, serving: usize) -> bool {
 }
 
 /// Once for each template, so that a tool which applies it again gets a halt and not a loop.
-fn roll_back<'a>(
+pub fn roll_back<'a>(
     cx: &Context<'a>,
     pool: &Pool<'a>,
     deployment: &'a Deployment,

@@ -13,6 +13,7 @@ mod forced;
 mod gate;
 mod goal;
 mod halt;
+mod in_place;
 mod moves;
 mod ownership;
 mod policy;
@@ -31,6 +32,7 @@ mod traffic;
 mod turns;
 mod victims;
 mod wait;
+mod window;
 mod workloads;
 
 use jiff::{SignedDuration, Timestamp};
@@ -40,6 +42,7 @@ pub use canary::limit as canary_limit;
 use draft::Draft;
 pub use goal::{Goal, Invalid, Strategy};
 pub use halt::rolled_back_from;
+pub use in_place::Progress;
 pub use policy::{Effective, Source};
 pub use pool::{Group, Member, Pool};
 use snapshot::Context;
@@ -88,12 +91,12 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
         Some(deployment) => plan_deployment(cx, &pool, deployment, &mut draft),
         None => capacity::keep_lone_set(cx, &pool, &mut draft),
     }
-    if !pool.is_left_alone() {
-        settings::pass_on(&pool, &mut draft);
-    }
+    in_place::finish(&pool, &mut draft);
+    settings::pass_on(&pool, &mut draft);
     stand_ins::finish(cx, &pool, &mut draft);
     steering::mark(cx, &pool, &mut draft);
     blockers::explain_drains(cx, &pool, &mut draft);
+    blockers::explain_updates(cx, &pool, &mut draft);
     record::store(cx, &pool, &mut draft);
     status::report(cx, &pool, &mut draft);
 
@@ -124,7 +127,7 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
 }
 
 fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deployment, draft: &mut Draft<'a>) {
-    if pool.is_left_alone() || rollback::consume(cx, pool, deployment, draft) {
+    if rollback::consume(cx, pool, deployment, draft) {
         return;
     }
     let Some(goal) = pool.goal() else { return capacity::heal(cx, pool, draft) };
@@ -137,6 +140,10 @@ fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deploy
     let gate = gate::judge(cx, pool);
     failures::count(cx, pool, draft);
     forced::time(cx, pool, draft);
+    if goal.is_in_place() {
+        in_place::aim(cx, pool, draft);
+        in_place::review(cx, pool, deployment, goal, draft);
+    }
     halt::review(cx, pool, deployment, goal, &gate, draft);
     if draft.unsettled {
         return;

@@ -45,14 +45,14 @@ enum Turn {
 impl<'c, 'a> Mover<'c, 'a> {
     /// `None` unless pods can be steered to new nodes.
     pub fn new(cx: &'c Context<'a>, pool: &Pool<'a>, goal: &Goal, draft: &mut Draft<'a>) -> Option<Self> {
-        let (rules, current) = (&pool.policy.rules, pool.current()?);
+        let rules = &pool.policy.rules;
         let steering_works = match rules.steering {
             Steering::Off => false,
             Steering::Prefer | Steering::Fence => {
                 draft.fence || cx.caches.nodes.iter().len() <= FULLY_SCORED_NODES
             }
         };
-        if !rules.move_ahead || !steering_works || goal.strategy != Strategy::RollingUpdate {
+        if !rules.move_ahead || !steering_works || goal.strategy == Strategy::Recreate || !pool.drains() {
             return None;
         }
         let workloads = cx.workloads()?;
@@ -62,7 +62,7 @@ impl<'c, 'a> Mover<'c, 'a> {
             pool: pool.uid(),
             wave: goal.wave(),
             surge: goal.surge,
-            room: Room::new(workloads, current, draft.fence),
+            room: Room::new(workloads, pool, draft.fence),
             steering: if draft.fence { Marks::fence() } else { Marks::soft_taint() },
             in_motion: cx.asked(pool.uid()).count(),
             limit: wave_load(workloads, pool, goal, draft.record.as_ref()?.started),
@@ -74,7 +74,8 @@ impl<'c, 'a> Mover<'c, 'a> {
                 mover.room.book(&travelling.pod, Source::Closed);
             }
         }
-        for draining in pool.outdated().filter(|member| !draft.keeps(member)).collect::<Vec<_>>() {
+        let is_drained = |it: &&Member| it.is_drained() || (!draft.spares(it) && !it.machine.is_host());
+        for draining in pool.outdated().filter(is_drained).collect::<Vec<_>>() {
             mover.hand_over(draining, draft);
         }
         Some(mover)
@@ -129,7 +130,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
         // The last wave waits for its own machines, or they would stay empty. Without surge they come too late.
         let before_last_wave = queue.later.len().saturating_sub(self.surge);
-        let next_wave = self.wave.saturating_sub(queue.due.iter().filter(|it| draft.keeps(it)).count());
+        let next_wave = self.wave.saturating_sub(queue.due.iter().filter(|it| draft.spares(it)).count());
         for (place, victim) in queue.later[..before_last_wave].iter().enumerate() {
             if self.in_motion >= self.limit
                 || (place >= next_wave && self.cx.caches.budgets.iter().len() == 0)

@@ -3,8 +3,9 @@
 use ahash::{HashMap, HashMapExt};
 use kube::core::SelectorExt;
 
+use super::goal::invalid;
 use super::{Effective, Goal, Invalid, Snapshot, Target, Wait};
-use crate::api::Phase;
+use crate::api::{Phase, Strategy};
 use crate::model::{Deployment, Halt, Machine, Meta, Node, Record, Set};
 
 /// A deployment with all that it owns, or a set that has no deployment.
@@ -18,6 +19,8 @@ pub struct Pool<'a> {
     pub hold: Option<Wait>,
     /// Why it retires only what is wholly broken. It still surges.
     pub brake: Option<Wait>,
+    /// It goes before the other pools.
+    pub is_control_plane: bool,
     /// Another pool is about to taint its old nodes, which pods from this one must not land on.
     pub awaits_taints: bool,
     /// The new nodes that do not meet their conditions.
@@ -46,6 +49,8 @@ pub struct Member<'a> {
     pub node: Option<&'a Node>,
     /// Its provider calls it available, and its node is not known to disagree.
     pub serves: bool,
+    /// It is what the deployment's template asks for. A host in the current set may be at another version.
+    pub is_wanted: bool,
 }
 
 impl<'a> Member<'a> {
@@ -55,6 +60,22 @@ impl<'a> Member<'a> {
 
     pub fn is_leaving(&self) -> bool {
         self.machine.meta.is_deleting() || self.set.meta.is_deleting()
+    }
+
+    /// Whether the rollout is done with it.
+    pub fn is_new(&self) -> bool {
+        self.is_wanted && !self.is_selected()
+    }
+
+    /// Whether a provider is taking its pods off it, or has. A host is released with its pods.
+    pub fn is_drained(&self) -> bool {
+        self.is_selected() || (self.is_leaving() && !self.machine.is_host())
+    }
+}
+
+impl Group<'_> {
+    pub fn staying(&self) -> usize {
+        self.members.iter().filter(|member| !member.is_leaving()).count()
     }
 }
 
@@ -76,8 +97,15 @@ impl<'a> Pool<'a> {
         self.checked.as_ref()?.as_ref().ok()
     }
 
-    pub fn is_left_alone(&self) -> bool {
-        matches!(self.checked, Some(Err(Invalid::InPlaceUpdate)))
+    /// By its spec, even if that is invalid.
+    pub fn is_in_place(&self) -> bool {
+        let strategy = self.deployment.and_then(|it| it.spec.as_ref().ok()?.strategy.as_ref());
+        strategy.is_some_and(|strategy| strategy.kind.as_deref() == Some(Strategy::IN_PLACE))
+    }
+
+    /// Whether pods leave a machine when its turn comes.
+    pub fn drains(&self) -> bool {
+        self.policy.rules.drain || !self.is_in_place()
     }
 
     /// The set that the deployment's template asks for.
@@ -108,7 +136,7 @@ impl<'a> Pool<'a> {
 
     /// Whether it has machines that its template does not ask for, with or without a set for that.
     pub fn is_outdated(&self) -> bool {
-        self.deployment.is_some() && self.others().any(|group| !group.members.is_empty())
+        self.deployment.is_some() && self.members().any(|member| !member.is_new())
     }
 
     pub fn is_current(&self, set: &Set) -> bool {
@@ -124,9 +152,19 @@ impl<'a> Pool<'a> {
         self.groups.iter().flat_map(|group| &group.members)
     }
 
-    /// The machines that the current set is to replace, those being deleted included.
+    /// The machines that are still to be replaced or updated, those being deleted included.
     pub fn outdated(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
-        self.others().filter(|_| self.current.is_some()).flat_map(|group| &group.members)
+        let groups = self.groups.iter().filter(|_| self.current.is_some());
+        groups.flat_map(|group| &group.members).filter(|member| !member.is_new())
+    }
+
+    /// The machines that the rollout is done with.
+    pub fn renewed(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
+        self.current().into_iter().flat_map(|current| &current.members).filter(|member| member.is_new())
+    }
+
+    pub fn renewed_and_serving(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
+        self.renewed().filter(|member| member.serves)
     }
 
     pub fn is_rolling(&self) -> bool {
@@ -145,10 +183,24 @@ impl<'a> Pool<'a> {
 pub(super) fn assemble<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
     let mut pools = sort_sets(snapshot);
     let unowned_nodes = sort_machines(snapshot, &mut pools);
+    pools.iter_mut().for_each(|pool| check_strategy(snapshot, pool));
     if !unowned_nodes.is_empty() {
         pools.push(Pool { unowned_nodes, ..Pool::default() });
     }
     pools
+}
+
+/// What only the machines, or the controller's flags, can show to be wrong with it.
+fn check_strategy(snapshot: &Snapshot, pool: &mut Pool) {
+    let has_hosts = pool.members().any(|member| member.machine.is_host());
+    let Some(Ok(goal)) = &mut pool.checked else { return };
+    let cause = match (goal.is_in_place(), has_hosts) {
+        (true, _) if !snapshot.options.has_target => "InPlaceUpdate needs a target cluster",
+        (false, true) => "hosts cannot be replaced; use InPlaceUpdate",
+        (true, true) => return goal.forgo_surge(),
+        (_, false) => return,
+    };
+    pool.checked = Some(Err(invalid("strategy.type", cause)));
 }
 
 /// An owner with a bad spec, or one that takes its children with it, neither adopts nor releases: `None`.
@@ -166,7 +218,7 @@ fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
         deployments.iter().enumerate().map(|(index, it)| (&it.meta.uid, index)).collect();
     let pool = |deployment| {
         let policy = Effective::of(snapshot, deployment);
-        let checked = Some(Goal::of_deployment(deployment, &policy.rules));
+        let checked = Some(Goal::of_deployment(deployment, &policy));
         Pool { deployment: Some(deployment), checked, policy, ..Pool::default() }
     };
     let mut pools: Vec<_> = deployments.iter().copied().map(pool).collect();
@@ -220,9 +272,11 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
     for machine in snapshot.caches.machines.iter() {
         let node_name = machine.node_name().filter(|name| std::ptr::eq(claimants[name], machine));
         let node = nodes.zip(node_name).and_then(|(nodes, name)| nodes.get(name));
+        // A node that its provider has let go of is no longer this machine's to mark.
+        let node = node.filter(|node| !machine.is_host() || node.is_host_of(&machine.meta));
         let wanted_by = |(p, g): (usize, usize)| {
             let Group { set, goal, .. } = &pools[p].groups[g];
-            selects(&set.meta, goal.as_ref().ok().filter(|_| !pools[p].is_left_alone()), &machine.meta)
+            selects(&set.meta, goal.as_ref().ok(), &machine.meta)
         };
         let (p, g) = match machine.meta.controller().map(|owner| by_uid.get(&owner.uid)) {
             Some(None) => continue,
@@ -241,11 +295,12 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
                 continue;
             }
         };
-        let group = &mut pools[p].groups[g];
-        let node_agrees =
-            nodes.is_none() || machine.is(&Phase::Available) || node.is_some_and(Node::is_ready);
-        let serves = machine.is_available() && node_agrees && !group.set.meta.is_deleting();
-        group.members.push(Member { machine, set: group.set, node, serves });
+        let (set, is_in_place) = (pools[p].groups[g].set, pools[p].is_in_place());
+        let is_fit = |node: &Node| node.is_ready() && !node.marks.selected && !(is_in_place && node.awaits_critical_pods());
+        let node_agrees = nodes.is_none() || machine.is(&Phase::Available) || node.is_some_and(is_fit);
+        let serves = machine.is_available() && node_agrees && !set.meta.is_deleting();
+        let is_wanted = pools[p].current == Some(g) && machine.runs_class().is_none_or(|it| it == set.class_name());
+        pools[p].groups[g].members.push(Member { machine, set, node, serves, is_wanted });
     }
     unowned_nodes
 }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::moves::FULLY_SCORED_NODES;
-use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins, turns};
+use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins};
 use crate::api::keys;
 use crate::model::{Counts, Deployment, Record, Set};
 
@@ -13,7 +13,7 @@ const LAST_LANDINGS: SignedDuration = SignedDuration::from_secs(15);
 /// The rollout that is under way, or begins with this pass.
 pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
     let is_managed =
-        !pool.deployment?.meta.is_deleting() && !pool.is_left_alone() && pool.policy.rules.rolling;
+        !pool.deployment?.meta.is_deleting() && pool.policy.rules.rolling;
     let current = pool.current().filter(|_| is_managed)?.set;
     let revision = revisions::current_revision(pool, current);
     let begun = || Record {
@@ -26,15 +26,21 @@ pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
     let stored = current.record.clone().filter(|record| record.revision == revision);
     let record = stored.or_else(|| pool.is_rolling().then(begun))?;
     let counts = cx.traffic.counts(pool.uid(), revision).unwrap_or(record.counts);
-    Some(Record { counts, is_control_plane: turns::is_control_plane(pool), ..record })
+    Some(Record { counts, is_control_plane: pool.is_control_plane, ..record })
 }
 
 /// Whether the pool returns to an earlier template. Applying a newer one again is no rollback.
 pub fn is_rollback(pool: &Pool) -> bool {
     let Some(current) = pool.current().map(|group| group.set.first_revision()) else { return false };
     let is_later =
-        |group: &Group| !group.members.is_empty() && (1..group.set.first_revision()).contains(&current);
+        |group: &Group| (1..group.set.first_revision()).contains(&current) && is_in_use(pool, group);
     pool.stored_record().map_or_else(|| pool.others().any(is_later), |record| record.is_rollback)
+}
+
+/// A node on which an update has failed is still in the set that it was to leave.
+pub fn is_in_use(pool: &Pool, group: &Group) -> bool {
+    let mut orders = pool.members().filter_map(|member| member.order());
+    !group.members.is_empty() || orders.any(|order| order.set == group.set.meta.name)
 }
 
 pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
@@ -42,7 +48,7 @@ pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         return pool.groups.iter().for_each(|group| draft.annotate(group.set, keys::ROLLOUT, None));
     };
     let Some(current) = pool.current().map(|group| group.set) else { return };
-    if draft.unsettled || deployment.meta.is_deleting() || pool.is_left_alone() {
+    if draft.unsettled || deployment.meta.is_deleting() {
         return;
     }
     let is_owed = |record: &Record| record.has_released && stand_ins::are_pending(cx, pool);
@@ -73,8 +79,8 @@ pub fn store<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     let stored = current.record.as_ref().filter(|stored| stored.revision == record.revision);
     if stored.is_none() {
         let (revision, class, count) = (record.revision, current.class_name(), pool.outdated().count());
-        let message =
-            format!("Rolling to revision {revision} (class {class}). Machines to replace: {count}.");
+        let verb = if pool.is_in_place() { "update" } else { "replace" };
+        let message = format!("Rolling to revision {revision} (class {class}). Machines to {verb}: {count}.");
         draft.note(current, Note::new(deployment, "RolloutStarted", message));
     }
     warn_of_sampling(cx, pool, deployment, current, &mut record, draft);

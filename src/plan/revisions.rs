@@ -1,6 +1,6 @@
 //! One set for each revision: making it, keeping it in step with the deployment, and pruning old ones.
 
-use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity};
+use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity, record};
 use crate::api::{Labels, MachineSetSpec, keys};
 use crate::model::{Deployment, Set};
 
@@ -116,7 +116,7 @@ pub fn prune<'a>(pool: &Pool<'a>, goal: &Goal, draft: &mut Draft<'a>) {
     old.sort_by_key(|group| group.set.revision);
     old.truncate(old.len().saturating_sub(limit));
     // A set that still has its record owes an event.
-    for Group { set, .. } in old.into_iter().filter(|group| group.members.is_empty()) {
+    for Group { set, .. } in old.into_iter().filter(|group| !record::is_in_use(pool, group)) {
         if set.replicas() == 0 && set.record.is_none() && Some(&set.meta.uid) != grower {
             draft.push(Action::DeleteSet(set));
         }

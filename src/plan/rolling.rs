@@ -1,4 +1,4 @@
-//! Retiring the machines of old sets.
+//! Retiring old machines, by deleting them or by having them updated in place.
 
 use ahash::HashSet;
 
@@ -6,7 +6,7 @@ use super::gate::Gate;
 use super::moves::Mover;
 use super::room::Room;
 use super::{Context, Draft, Goal, Group, Member, Pool, Strategy, Wait};
-use super::{blockers, canary, capacity, fence, forced, stand_ins, steering, victims};
+use super::{blockers, canary, capacity, fence, forced, stand_ins, steering, victims, window};
 use crate::model::{Freshness, Kind};
 
 /// The old machines that are left, in the order in which they go.
@@ -31,17 +31,19 @@ pub fn retire<'a>(
     draft: &mut Draft<'a>,
 ) {
     let Some(current) = pool.current() else { return };
-    let old = pool.outdated().filter(|member| draft.keeps(member)).collect();
+    let old = pool.outdated().filter(|member| draft.spares(member)).collect();
     let mut victims = victims::for_rollout(old, named, cx.workloads());
     if let (Gate::Trial(trial), Some(workloads)) = (&gate, cx.workloads()) {
         victims.sort_by_cached_key(|victim| trial.has_nothing_to_add(workloads, victim));
     }
-    let mut queue = queue(goal, current, victims, draft);
-    // After a scale-down, machines that are still starting may be more than the surge allows.
-    let staying =
-        queue.later.len() + current.members.iter().filter(|it| it.serves && draft.keeps(it)).count();
-    let starting = current.members.iter().filter(|member| !member.serves);
-    capacity::trim(starting, goal.ceiling().saturating_sub(staying), named, draft);
+    let mut queue = match goal.strategy {
+        Strategy::Recreate => Queue { due: victims, later: Vec::new() },
+        Strategy::RollingUpdate => queue(pool, goal, victims, named, draft),
+        Strategy::InPlaceUpdate { is_manual: false } => window::queue(cx, pool, goal, victims, draft),
+        Strategy::InPlaceUpdate { is_manual: true } => {
+            return draft.waits.extend((!victims.is_empty()).then_some(Wait::Manual { nodes: victims.len() }));
+        }
+    };
     let spare = queue.due.clone();
     let turns = match canary::limit(pool, goal, draft.record.as_ref()) {
         _ if pool.brake.is_some() => 0,
@@ -52,7 +54,7 @@ pub fn retire<'a>(
 
     let is_stopped =
         pool.brake.is_some() || draft.waits.iter().any(|wait| matches!(wait, Wait::Soaking { .. }));
-    draft.fence = !is_stopped && fence::stands(cx, pool, goal, current, &queue, draft);
+    draft.fence = !is_stopped && fence::stands(cx, pool, goal, &queue, draft);
     let unannounced = blockers::announce(cx, pool, &queue, draft);
     match hold_up(cx, pool, current, draft.fence) {
         None => {
@@ -75,14 +77,16 @@ pub fn retire<'a>(
         Some(wait @ Wait::ClassMissing { .. }) => draft.waits.push(wait),
         Some(wait) => return draft.waits.extend((!queue.due.is_empty()).then_some(wait)),
     }
-    // Whatever holds the rollout does not hold a scale-down.
-    let above_replicas = capacity::kept(pool.outdated(), draft).saturating_sub(goal.replicas);
-    let surplus = capacity::kept(pool.members(), draft).saturating_sub(goal.ceiling()).max(above_replicas);
-    let spare: Vec<_> = spare.into_iter().filter(|victim| draft.keeps(victim)).take(surplus).collect();
+    // Whatever holds the rollout does not hold a scale-down. Old sets that only together are above replicas are
+    // none: that is the surge of a rollout whose template has changed again.
+    let largest = pool.others().map(|group| capacity::kept(&group.members, draft)).max().unwrap_or(0);
+    let above_ceiling = capacity::kept(pool.members(), draft).saturating_sub(goal.ceiling());
+    let surplus = above_ceiling.max(largest.saturating_sub(goal.replicas));
+    let spare: Vec<_> = spare.into_iter().filter(|victim| draft.spares(victim)).take(surplus).collect();
     spare.into_iter().for_each(|victim| draft.delete(victim));
 }
 
-/// Deletes those of `due` that the gate and their moves let go, and moves pods ahead.
+/// Retires those of `due` that the gate and their moves let go, and moves pods ahead.
 fn advance<'a>(
     cx: &Context<'a>,
     pool: &Pool<'a>,
@@ -107,13 +111,15 @@ fn advance<'a>(
         }
         _ => return,
     }
-    let stand_ins = cx.workloads().zip(pool.current()).filter(|_| pool.policy.rules.replace_first);
-    if let Some(mut room) = stand_ins.map(|(workloads, current)| Room::new(workloads, current, draft.fence)) {
+    let stand_ins = cx.workloads().filter(|_| pool.policy.rules.replace_first && pool.drains());
+    if let Some(mut room) = stand_ins.map(|workloads| Room::new(workloads, pool, draft.fence)) {
         due.retain(|victim| !stand_ins::hold(cx, pool, victim, &mut room, draft));
     }
     for victim in due {
-        if mover.as_mut().is_none_or(|mover| mover.clear(victim, draft)) {
-            draft.delete(victim);
+        match mover.as_mut().is_none_or(|mover| mover.clear(victim, draft)) {
+            true if goal.is_in_place() => window::take(cx, pool, goal, victim, draft),
+            true => draft.delete(victim),
+            false => {}
         }
     }
     if let Some(mover) = mover.filter(|_| canary::limit(pool, goal, draft.record.as_ref()).is_none()) {
@@ -121,16 +127,19 @@ fn advance<'a>(
     }
 }
 
-fn queue<'p, 'a>(goal: &Goal, current: &Group, victims: Vec<&'p Member<'a>>, draft: &Draft) -> Queue<'p, 'a> {
-    if goal.strategy == Strategy::Recreate {
-        return Queue { due: victims, later: Vec::new() };
-    }
-    let new = current.members.iter().filter(|member| member.serves && draft.keeps(member)).count();
+fn queue<'p, 'a>(
+    pool: &Pool<'a>,
+    goal: &Goal,
+    victims: Vec<&'p Member<'a>>,
+    named: &HashSet<&str>,
+    draft: &mut Draft<'a>,
+) -> Queue<'p, 'a> {
+    let new = capacity::kept(pool.renewed_and_serving(), draft);
     // An old machine that looks broken may still be serving, so it too needs a place in the budget.
     let mut spare = (new + victims.len()).saturating_sub(goal.floor());
     let mut spare_serving =
         (new + victims.iter().filter(|it| it.serves).count()).saturating_sub(goal.floor());
-    let (due, later) = victims.into_iter().partition(|victim| {
+    let (due, later): (Vec<_>, Vec<_>) = victims.into_iter().partition(|victim| {
         let is_due = spare > 0 && (spare_serving > 0 || !victim.serves);
         if is_due {
             spare -= 1;
@@ -138,6 +147,9 @@ fn queue<'p, 'a>(goal: &Goal, current: &Group, victims: Vec<&'p Member<'a>>, dra
         }
         is_due
     });
+    // After a scale-down, machines that are still starting may be more than the surge allows.
+    let starting = pool.renewed().filter(|member| !member.serves);
+    capacity::trim(starting, goal.ceiling().saturating_sub(later.len() + new), named, draft);
     Queue { due, later }
 }
 
@@ -145,7 +157,7 @@ fn queue<'p, 'a>(goal: &Goal, current: &Group, victims: Vec<&'p Member<'a>>, dra
 fn hold_up(cx: &Context, pool: &Pool, current: &Group, fence: bool) -> Option<Wait> {
     let class = current.set.class_name();
     // A misspelt class would otherwise cost every machine that the budget allows.
-    if !cx.caches.has_class(class) && !current.members.iter().any(|member| member.serves) {
+    if !cx.caches.has_class(class) && (pool.is_in_place() || pool.renewed_and_serving().next().is_none()) {
         return Some(Wait::ClassMissing { class: class.into() });
     }
     if !cx.options.has_target {

@@ -3,7 +3,7 @@
 
 use ahash::HashSet;
 
-use super::Group;
+use super::Pool;
 use super::workloads::Workloads;
 use crate::model::{Node, Pod, Resources, Shape};
 
@@ -37,8 +37,8 @@ struct Place<'a> {
 }
 
 impl<'a> Room<'a> {
-    pub fn new(workloads: &Workloads<'a>, current: &Group<'a>, is_fenced: bool) -> Self {
-        let nodes = current.members.iter().filter(|member| member.serves).filter_map(|member| member.node);
+    pub fn new(workloads: &Workloads<'a>, pool: &Pool<'a>, is_fenced: bool) -> Self {
+        let nodes = pool.renewed_and_serving().filter_map(|member| member.node);
         let place = |node| {
             let loners = workloads.on(node).iter().map(|pod| &*pod.shape).filter(|it| it.prefers_apart);
             Place { node, used: workloads.used(node), loners: loners.collect() }

@@ -59,7 +59,7 @@ pub fn finish<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     for member in pool.members() {
         for pod in workloads.residents(member) {
             let Some((owner, since)) = pod.released().zip(pod.released_at()) else { continue };
-            let is_wanted = pool.hold.is_none() && pool.goal().is_some() && !pool.is_current(member.set);
+            let is_wanted = pool.hold.is_none() && pool.goal().is_some() && !member.is_wanted;
             // The gate has its say first, since it may be the new node that is at fault.
             if cx.since(since) >= pool.policy.rules.gate_timeout.0 + PATIENCE || !is_wanted {
                 draft.push(Action::TakeBack(pod));

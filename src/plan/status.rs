@@ -18,6 +18,7 @@ const COMPLETE: &str = "NewMachineSetAvailable";
 const PAUSED: &str = "DeploymentPaused";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const HALTED: &str = "RolloutHalted";
+const UPDATE_FAILED: &str = "InPlaceUpdateFailed";
 const CREATE_ERROR: &str = "MachineSetCreateError";
 
 /// The status, reason and message of a condition.
@@ -119,7 +120,7 @@ fn report_deployment<'a>(
     let mut status = MachineDeploymentStatus {
         observed_generation: deployment.meta.generation,
         replicas: total(|set| set.replicas),
-        updated_replicas: pool.current().map_or(0, |current| current.members.len() as i32),
+        updated_replicas: pool.renewed().count() as i32,
         ready_replicas: total(|set| set.ready_replicas),
         available_replicas: available,
         unavailable_replicas: (wanted - available).max(0),
@@ -222,6 +223,9 @@ fn progress(
     if goal.paused {
         return Some(("Unknown", PAUSED, "The deployment is paused.".into()));
     }
+    if draft.waits.iter().any(|wait| matches!(wait, Wait::UpdatesFailed { stopped: true, .. })) {
+        return Some(("False", UPDATE_FAILED, "Updates have failed. The Waiting condition names the nodes.".into()));
+    }
     match &pool.hold {
         Some(wait @ Wait::BadPolicy { .. }) => return Some(("False", wait.reason(), wait.to_string())),
         // The autoscaler knows this reason, and goes on scaling down. No deadline runs under it.
@@ -256,7 +260,7 @@ fn progress(
     } else if pool.halt().is_some() && !is_overdue && same.is_none_or(|same| same.reason != TIMED_OUT) {
         ("False", HALTED, format!("The rollout to machine set {name} has halted."))
     } else if before
-        .is_some_and(|it| it.reason == PAUSED || (it.reason == HALTED && same.is_some() && !is_overdue))
+        .is_some_and(|it| [PAUSED, UPDATE_FAILED].contains(&&*it.reason) || (it.reason == HALTED && same.is_some() && !is_overdue))
     {
         ("Unknown", "DeploymentResumed", format!("Resumed the rollout to machine set {name}."))
     } else if same.is_none_or(|same| same.reason == COMPLETE) {
@@ -277,7 +281,7 @@ fn progress(
 fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> {
     let seconds = pool.goal()?.progress_deadline_seconds?;
     let progressing = Condition::find(&status.conditions, Condition::PROGRESSING)?;
-    let runs = ![COMPLETE, PAUSED, TIMED_OUT].contains(&progressing.reason.as_str());
+    let runs = ![COMPLETE, PAUSED, TIMED_OUT, UPDATE_FAILED].contains(&progressing.reason.as_str());
     progressing
         .last_update_time
         .as_ref()

@@ -93,17 +93,17 @@ impl Traffic {
             .flows
             .get(pool.uid())
             .filter(|it| Some(it.revision) == record.as_ref().map(|it| it.revision));
-        let mut members = pool.members().filter(|_| record.is_some());
+        let members = pool.members().filter(|_| record.is_some());
         let news = |member: &Member| {
-            let (node, is_outdated) = (member.machine.node_name()?, !pool.is_current(member.set));
+            let (node, is_outdated) = (member.machine.node_name()?, !member.is_new());
             let was_outdated = flow.is_some_and(|flow| flow.outdated_nodes.contains(node));
             (is_outdated != was_outdated).then(|| (node.into(), is_outdated))
         };
         Route {
             pool: pool.uid().into(),
             record: record.clone(),
-            nodes: members.clone().filter_map(news).collect(),
-            has_new_nodes: members.any(|member| member.serves && pool.is_current(member.set)),
+            nodes: members.filter_map(news).collect(),
+            has_new_nodes: pool.renewed_and_serving().next().is_some(),
         }
     }
 

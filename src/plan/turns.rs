@@ -6,67 +6,72 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::policy::Source;
 use super::{Context, Pool, Wait, forced, halt, record, steering};
-use crate::model::Kind;
+use crate::api::keys;
+use crate::model::{Kind, Node};
 
 const TAINTING: SignedDuration = SignedDuration::from_secs(10);
-const ROLES: [&str; 3] = [
-    "node-role.kubernetes.io/control-plane",
-    "node-role.kubernetes.io/master",
-    "node-role.kubernetes.io/etcd",
-];
 
 /// Sets each pool's hold and brake.
 pub fn decide(cx: &Context, pools: &mut [Pool]) {
     for pool in pools.iter_mut() {
         pool.hold = own_hold(cx, pool);
+        pool.is_control_plane = is_in_line(pool) && is_control_plane(cx, pool);
     }
     let line: Vec<_> = (0..pools.len()).filter(|index| is_in_line(&pools[*index])).collect();
-    let control_plane: Vec<_> =
-        line.iter().copied().filter(|index| is_control_plane(&pools[*index])).collect();
-    let rank =
-        |pools: &[Pool], index: usize| (!control_plane.contains(&index), pools[index].policy.rules.order);
-    if let Some(&first) = line.iter().min_by_key(|index| rank(pools, **index)) {
-        for &index in
-            line.iter().filter(|index| rank(pools, **index) > rank(pools, first)).collect::<Vec<_>>()
+    keep_order(pools, &line);
+    take_control_plane_singly(pools, &line);
+    limit_draining(pools, &line);
+    if line.len() > 1 && line.iter().any(|index| is_about_to_taint(cx, &pools[*index])) {
+        line.iter().for_each(|index| pools[*index].awaits_taints = true);
+    }
+    // What is wholly broken has nothing left to protect, so the pool surges for it and retires nothing else.
+    for pool in pools {
+        if matches!(pool.hold, Some(Wait::Queued { .. } | Wait::OutsideWindow { .. } | Wait::Halted { .. }))
+            && forced::broken_sets(cx, pool).next().is_some()
         {
-            // A rollback undoes harm, and waits for no other pool's rollout.
-            if !record::is_rollback(&pools[index]) {
-                let behind = pools[first].name().into();
-                pools[index].hold.get_or_insert(Wait::Queued { behind });
-            }
+            pool.brake = pool.hold.take();
         }
     }
+}
 
-    for (index, wait) in over_the_limit(pools, control_plane.clone(), 1) {
+fn keep_order(pools: &mut [Pool], line: &[usize]) {
+    let rank = |pool: &Pool| (!pool.is_control_plane, pool.policy.rules.order);
+    let Some(first) = line.iter().map(|index| &pools[*index]).min_by_key(|pool| rank(pool)) else { return };
+    let (behind, first) = (first.name(), rank(first));
+    for &index in line {
+        // A rollback undoes harm, and waits for no other pool's rollout.
+        if rank(&pools[index]) > first && !record::is_rollback(&pools[index]) {
+            pools[index].hold.get_or_insert(Wait::Queued { behind: behind.into() });
+        }
+    }
+}
+
+fn take_control_plane_singly(pools: &mut [Pool], line: &[usize]) {
+    let group: Vec<_> = line.iter().copied().filter(|index| pools[*index].is_control_plane).collect();
+    for (index, wait) in over_the_limit(pools, group.clone(), 1) {
         pools[index].hold.get_or_insert(wait);
     }
-    let mut limited: BTreeMap<(Source, u32), Vec<usize>> = BTreeMap::new();
-    for &index in &line {
-        let policy = &pools[index].policy;
-        if let Some((limit, source)) =
-            policy.rules.max_pools_draining.zip(policy.sources.get("maxPoolsDraining"))
+    for index in group {
+        // The window of a pool that updates in place tells its control-plane nodes from its workers.
+        if let Some(Ok(goal)) = &mut pools[index].checked
+            && !goal.is_in_place()
         {
+            goal.slow_to_one_at_a_time();
+        }
+    }
+}
+
+fn limit_draining(pools: &mut [Pool], line: &[usize]) {
+    let mut limited: BTreeMap<(Source, u32), Vec<usize>> = BTreeMap::new();
+    for &index in line {
+        let policy = &pools[index].policy;
+        if let Some((limit, source)) = policy.rules.max_pools_draining.zip(policy.sources.get("maxPoolsDraining")) {
             limited.entry((*source, limit.get())).or_default().push(index);
         }
     }
     for ((_, limit), group) in limited {
         for (index, wait) in over_the_limit(pools, group, limit as usize) {
             pools[index].brake = Some(wait);
-        }
-    }
-
-    for index in control_plane {
-        if let Some(Ok(goal)) = &mut pools[index].checked {
-            goal.slow_to_one_at_a_time();
-        }
-    }
-    if line.len() > 1 && line.iter().any(|index| is_about_to_taint(cx, &pools[*index])) {
-        line.iter().for_each(|index| pools[*index].awaits_taints = true);
-    }
-    // What is wholly broken has nothing left to protect, so the pool surges for it and retires nothing else.
-    for pool in pools.iter_mut().filter(|pool| forced::broken_sets(cx, pool).next().is_some()) {
-        if let Some(Wait::Queued { .. } | Wait::OutsideWindow { .. } | Wait::Halted { .. }) = pool.hold {
-            pool.brake = pool.hold.take();
         }
     }
 }
@@ -113,23 +118,24 @@ fn is_in_line(pool: &Pool) -> bool {
     }
     let is_unfinished = pool.is_outdated() || (pool.stored_record().is_some() && !pool.is_complete());
     pool.policy.rules.rolling
-        && !pool.is_left_alone()
         && (is_unfinished || halt::rolled_back_from(pool).is_some())
 }
 
-pub fn is_control_plane(pool: &Pool) -> bool {
+fn is_control_plane(cx: &Context, pool: &Pool) -> bool {
+    let mut members = pool.members().filter(|member| member.node.is_some_and(Node::is_control_plane));
+    // A mixed pool is a pool of workers once its control-plane nodes are done.
+    if pool.is_in_place() && cx.caches.nodes.is_live() {
+        return members.any(|member| !member.is_new());
+    }
     // The template is what is known while the nodes are not.
     let intended = pool.goal().map(|goal| &goal.template.spec()["nodeTemplate"]["metadata"]["labels"]);
-    let mut nodes = pool.members().filter_map(|member| member.node);
     pool.stored_record().is_some_and(|record| record.is_control_plane)
-        || intended.is_some_and(|labels| ROLES.iter().any(|role| labels.get(role).is_some()))
-        || nodes.any(|node| ROLES.iter().any(|role| node.labels.contains_key(*role)))
+        || intended.is_some_and(|labels| keys::CONTROL_PLANE_ROLES.iter().any(|role| labels.get(role).is_some()))
+        || members.next().is_some()
 }
 
 /// Rollbacks have the turns, then the oldest rollouts. A pool that has rolled itself back keeps its turn, so
-/// that no other tries the same template.
-///
-/// One whose start is not stored yet might prove older than any, so it
+/// that no other tries the same template. One whose start is not stored yet might prove older than any, so it
 /// keeps a turn free and does not use it. That way no rollout takes the turn of one that has begun.
 fn over_the_limit(pools: &[Pool], mut group: Vec<usize>, limit: usize) -> Vec<(usize, Wait)> {
     let started = |index: usize| pools[index].stored_record().map(|record| record.started);

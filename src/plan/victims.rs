@@ -13,13 +13,13 @@ fn urgency(member: &Member, named: &HashSet<&str>) -> (bool, i32, Timestamp, u8)
     let usefulness = match machine.phase {
         // With a node that is ready it may be serving, whatever its phase: restored machines have none.
         _ if !member.serves && member.node.is_some_and(|node| node.is_ready()) => 5,
-        None | Some(Phase::Other(_) | Phase::Terminating) => 0,
+        None | Some(Phase::Other(_) | Phase::Terminating | Phase::InPlaceUpdateFailed) => 0,
         Some(Phase::Failed) => 1,
         Some(Phase::CrashLoopBackOff) => 2,
         Some(Phase::Unknown) => 3,
         _ if !member.serves => 4,
         Some(Phase::Available) => 6,
-        Some(Phase::Running | Phase::Pending) => 7,
+        _ => 7,
     };
     let marked = machine.marked_for_deletion.unwrap_or(Timestamp::MAX);
     (!named.contains(member.name()), machine.priority, marked, usefulness)

@@ -7,7 +7,8 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::Attempt;
-use crate::api::LastOperation;
+use super::window::MOST_IN_PROGRESS;
+use crate::api::{LastOperation, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -33,6 +34,11 @@ pub enum Wait {
     Blocked { machine: String, since: Timestamp, pod: String, hindrance: Hindrance },
     WillBlock { machine: String, pod: String, hindrance: Hindrance, is_due: bool },
     Refused { attempt: Attempt, cause: String },
+    Updating { nodes: Vec<String> },
+    UpdatesFailed { nodes: Vec<String>, stopped: bool },
+    Unreachable { nodes: Vec<String> },
+    ControlPlane { nodes: Vec<String> },
+    Manual { nodes: usize },
 }
 
 /// Why a pod is still on its node.
@@ -89,6 +95,11 @@ impl Wait {
             Self::Draining { .. } | Self::Blocked { .. } => "Draining",
             Self::WillBlock { .. } => "DrainWillBlock",
             Self::Refused { .. } => "RequestRefused",
+            Self::Updating { .. } => "Updating",
+            Self::UpdatesFailed { .. } => "UpdatesFailed",
+            Self::Unreachable { .. } => "NodesUnreachable",
+            Self::ControlPlane { .. } => "ControlPlaneNotReady",
+            Self::Manual { .. } => "AwaitingSelection",
         }
     }
 
@@ -103,7 +114,10 @@ impl Wait {
             | Self::BadPolicy { .. }
             | Self::MachinesFailed { .. }
             | Self::Halted { .. }
-            | Self::Refused { .. } => true,
+            | Self::UpdatesFailed { .. }
+ | Self::Unreachable { .. }
+ | Self::ControlPlane { .. }
+ | Self::Refused { .. } => true,
             Self::Paused { .. }
             | Self::SwitchedOff
             | Self::OutsideWindow { .. }
@@ -116,7 +130,7 @@ impl Wait {
             | Self::Steering
             | Self::Starting { .. }
             | Self::Moving { .. }
-            | Self::Draining { .. } => false,
+ | Self::Updating { .. } | Self::Manual { .. } | Self::Draining { .. } => false,
         }
     }
 
@@ -136,7 +150,7 @@ impl Wait {
     pub(super) fn rank(&self) -> u8 {
         match self {
             Self::WillBlock { is_due: true, .. } => 0,
-            Self::Halted { .. } | Self::BadPolicy { .. } => 1,
+            Self::Halted { .. } | Self::BadPolicy { .. } | Self::UpdatesFailed { .. } => 1,
             Self::WillBlock { .. } => 4,
             Self::Gate { .. } | Self::NodeConditions { .. } => 3,
             _ if self.is_deliberate() => 3,
@@ -222,6 +236,29 @@ impl fmt::Display for Wait {
                 write!(f, "The drain of {machine} will block: pod {pod} {hindrance}")
             }
             Self::Refused { attempt, cause } => write!(f, "Cannot {attempt}: {cause:.300}."),
+            Self::Updating { nodes } => write!(f, "Waiting for the provider to update {}.", first_few(nodes, 3)),
+            Self::UpdatesFailed { nodes, .. } => write!(
+                f,
+                "The update has failed on {}. A failed node stays cordoned. Mend it and run `landfall retry`, or \
+                 roll back.",
+                first_few(nodes, MOST_IN_PROGRESS)
+            ),
+            Self::Unreachable { nodes } => write!(
+                f,
+                "No update can start while these nodes are unreachable: {}. Bring them back, or take them out of \
+                 the pool.",
+                first_few(nodes, MOST_IN_PROGRESS)
+            ),
+            Self::ControlPlane { nodes } => write!(
+                f,
+                "No control-plane node is updated while another is not ready: {}.",
+                first_few(nodes, 5)
+            ),
+            Self::Manual { nodes } => write!(
+                f,
+                "Nodes left to select: {nodes}. Label one {}=true to update it.",
+                keys::SELECTED_FOR_UPDATE
+            ),
         }
     }
 }

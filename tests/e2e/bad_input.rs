@@ -53,28 +53,3 @@ fn a_pool_that_turns_bad_keeps_its_machines_until_it_is_mended_or_deleted() {
     stage.delete(POOL, "web");
     stage.until("all is gone", |now| now.all(POOL).chain(now.all(MACHINE)).count() == 0);
 }
-
-#[test]
-fn a_pool_that_asks_for_in_place_updates_is_told_so_and_left_alone() {
-    let stage = Stage::new(&[]);
-    stage.bring_up(pool("web", "a", 2));
-    let start = stage.moment();
-
-    stage.patch(
-        POOL,
-        "web",
-        pool("web", "b", 3).with(
-            "spec.strategy",
-            json!({
-                "type": "InPlaceUpdate",
-                "inPlaceUpdate": {"maxSurge": 0, "maxUnavailable": 1, "orchestrationType": "Auto"},
-            }),
-        ),
-    );
-
-    stage.until_condition("web", "Progressing", "UnsupportedStrategy", &["InPlaceUpdate"]);
-    let touches = |change: &Change| {
-        change.retires() || change.creates(MACHINE) || change.creates(SET) || change.kind == NODE
-    };
-    assert_eq!(stage.since(&start).count(touches), 0);
-}

@@ -14,7 +14,7 @@ fn a_bad_spec_names_its_field_stops_no_other_pool_and_can_be_deleted() {
         json!({"selector": {"matchLabels": {"name": "other"}}}),
         json!({"selector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}}),
         json!({"strategy": {"type": "Rolling"}}),
-        json!({"strategy": {"type": "InPlaceUpdate"}}),
+        json!({"strategy": {"type": "InPlaceUpdate", "inPlaceUpdate": {"orchestrationType": "auto"}}}),
         rolling(json!({"maxSurge": "10"})),
         rolling(json!({"maxUnavailable": -1})),
         rolling(json!({"maxSurge": 99_999_999_999_u64})),
@@ -75,16 +75,6 @@ fn a_pool_with_a_bad_spec_stops_rolling_lowers_its_fence_and_still_heals() {
     set_phase(&mut sim.server, "b4", "Failed");
     sim.run_for(15);
     assert_eq!(sim.machines(), ["a2", "a3", "b5", "b6"]);
-}
-
-#[test]
-fn a_pool_that_updates_in_place_is_left_alone() {
-    let mut sim = Sim::pool(2, 1, 0);
-    sim.edit(json!({"spec": {"strategy": {"type": "InPlaceUpdate"}, "replicas": 5}}));
-    sim.set_class("b");
-    set_phase(&mut sim.server, "a1", "Failed");
-    sim.run_for(60);
-    assert_eq!((sim.machines(), sim.server.all(Kind::Set).count()), (vec!["a1", "a2"], 1));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod faults;
 mod fence;
 mod forced;
 mod gate;
+mod in_place;
 mod model;
 mod moves;
 mod ownership;

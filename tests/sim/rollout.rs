@@ -276,3 +276,13 @@ fn pausing_a_recreate_does_not_start_new_machines_beside_old_ones() {
     sim.run_for(10);
     assert!(sim.machines().is_empty(), "{:?} were created by the pause", sim.machines());
 }
+
+#[test]
+fn a_second_change_of_template_is_no_scale_down() {
+    let mut sim = Sim::pool(4, 1, 0);
+    sim.set_class("b");
+    sim.run_for(10);
+    sim.set_class("misspelt");
+    sim.run_for(100);
+    assert_eq!((sim.machines().len(), sim.waits_for()), (5, "ClassMissing"));
+}

@@ -1,10 +1,12 @@
 //! The model cluster, with the real engine running against it.
 
+mod in_place_invariants;
 mod invariants;
 mod pool;
 mod provider;
 mod server;
 mod transcript;
+mod updater;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -158,6 +160,7 @@ impl Sim {
             let version = self.server.version;
             let has_passed = self.run_controller();
             provider::step(&mut self.server);
+updater::step(&mut self.server);
             self.workloads.step(&mut self.server);
             if !has_passed && version == self.server.version {
                 break;

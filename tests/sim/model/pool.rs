@@ -6,6 +6,7 @@ use landfall::plan::Options;
 use serde_json::{Value, json};
 
 use super::server::items;
+use super::updater::{label, set_condition};
 use super::{App, Sim, class_of, has_taint, is_deleting, is_ready, name, text};
 
 pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize) -> Value {
@@ -20,11 +21,23 @@ pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize)
 impl Sim {
     /// A settled pool of class a, whose machines are a1, a2 and so on. Classes b, c, broken and sick exist too.
     pub fn pool(replicas: usize, surge: usize, unavailable: usize) -> Self {
+        Self::of(deployment("web", replicas, surge, unavailable))
+    }
+
+    /// Likewise for hosts. Each one that joins, now or later, runs class a.
+    pub fn hosts(replicas: usize) -> Self {
+        let mut pool = deployment("web", replicas, 0, 0);
+        pool["spec"]["strategy"] = json!({"type": "InPlaceUpdate"});
+        pool["spec"]["template"]["metadata"]["annotations"] = json!({keys::RUNS_CLASS: "a"});
+        Self::of(pool)
+    }
+
+    fn of(pool: Value) -> Self {
         let mut sim = Self::empty();
         for class in ["a", "b", "c", "broken", "sick"] {
             sim.server.create(Kind::Class, json!({"metadata": {"name": class}}));
         }
-        sim.server.create(Kind::Deployment, deployment("web", replicas, surge, unavailable));
+        sim.server.create(Kind::Deployment, pool);
         sim.settled()
     }
 
@@ -65,6 +78,27 @@ impl Sim {
 
     pub fn resume(&mut self) {
         self.act("landfall resume".into(), &json!({"metadata": {"annotations": {keys::RESUME: "now"}}}));
+    }
+
+    pub fn retry(&mut self) {
+        self.act("landfall retry".into(), &json!({"metadata": {"annotations": {keys::RETRY: self.server.now}}}));
+    }
+
+    pub fn label(&mut self, node: &str, key: &str, value: &str) {
+        self.server.merge(Kind::Node, node, &json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    pub fn set_ready(&mut self, node: &str, status: &str) {
+        set_condition(&mut self.server, node, json!({"type": "Ready", "status": status}));
+    }
+
+    /// What each node really runs.
+    pub fn versions(&self) -> Vec<&str> {
+        self.server.all(Kind::Node).map(|node| label(node, "class")).collect()
+    }
+
+    pub fn cordoned(&self) -> Vec<&str> {
+        self.server.all(Kind::Node).filter(|node| node["spec"]["unschedulable"] == true).map(name).collect()
     }
 
     pub fn waits_for(&self) -> &str {

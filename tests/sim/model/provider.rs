@@ -46,7 +46,13 @@ pub fn step(server: &mut Server) {
             set_phase(server, name, "Pending");
         } else if class != "broken" && age(server, &machine, "creationTimestamp") >= BOOT_SECONDS {
             if server.get(Kind::Node, name).is_none() {
-                server.create(Kind::Node, node(name, class));
+                // A host joins with the version that it has.
+                let version = machine["metadata"]["annotations"][keys::RUNS_CLASS].as_str();
+                let mut node = node(name, version.unwrap_or(class));
+                if version.is_some() {
+                    node["metadata"]["annotations"] = json!({keys::HOST_OF: format!("default/{name}")});
+                }
+                server.create(Kind::Node, node);
             }
             set_phase(server, name, "Running");
         }
@@ -59,17 +65,23 @@ fn retire(server: &mut Server, machine: &Value) {
     if server.get(Kind::Node, machine_name).is_some() {
         server.merge(Kind::Node, machine_name, &json!({"spec": {"unschedulable": true}}));
     }
-    let pods =
-        Vec::from_iter(server.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"] == machine_name).cloned());
-    let is_daemon =
-        |pod: &Value| items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet");
-    let (daemons, residents): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| is_daemon(pod));
-    if age % RETRY_SECONDS == 0 {
-        residents.iter().for_each(|pod| _ = server.evict(name(pod)));
-    }
-    if residents.is_empty() && age >= DELETE_SECONDS {
-        daemons.iter().for_each(|pod| server.remove(Kind::Pod, name(pod)));
+    if drain(server, machine_name, age) && age >= DELETE_SECONDS {
+        pods_on(server, machine_name).iter().for_each(|pod| server.remove(Kind::Pod, name(pod)));
         server.remove(Kind::Node, machine_name);
         server.merge(Kind::Machine, machine_name, &json!({"metadata": {"finalizers": null}}));
     }
+}
+
+fn pods_on(server: &Server, node: &str) -> Vec<Value> {
+    server.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"] == node).cloned().collect()
+}
+
+/// Returns whether the node is empty.
+pub fn drain(server: &mut Server, node: &str, second: i64) -> bool {
+    let mut residents = pods_on(server, node);
+    residents.retain(|pod| !items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet"));
+    if second % RETRY_SECONDS == 0 {
+        residents.iter().for_each(|pod| _ = server.evict(name(pod)));
+    }
+    residents.is_empty()
 }

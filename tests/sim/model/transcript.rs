@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::invariants::has_taint;
 use super::server::text;
+use super::updater::is_selected;
 
 #[derive(Default)]
 pub struct Transcript(Vec<Line>);
@@ -43,7 +44,15 @@ impl Transcript {
             (Verb::Evict, _, Some((pod, _))) => {
                 self.add(second, "evict", text(&pod["spec"]["nodeName"]).into())
             }
+            (Verb::MergePatch, Kind::Node, Some((_, node))) => {
+                let order = text(&node["metadata"]["annotations"][keys::UPDATE]);
+                let order: Value = serde_json::from_str(order).expect("a selection has its order");
+                self.add(second, "select", format!("{name} to {}", text(&order["class"])));
+            }
             (_, Kind::Node, Some((before, after))) => {
+                if is_selected(before) && !is_selected(after) {
+                    self.add(second, "finish", name.into());
+                }
                 for (key, on, off) in
                     [(keys::PREFER_NO_SCHEDULE, "taint", "untaint"), (keys::FENCE, "fence", "unfence")]
                 {
@@ -76,6 +85,7 @@ impl std::fmt::Display for Transcript {
                     objects.chunk_by(|a, b| a == b).map(|it| format!("{} from {}", it.len(), it[0])),
                 )
                 .join(", "),
+                "select" => objects.join(", "),
                 _ => objects.join(" "),
             };
             writeln!(f, "{}:{:02} {verb:7} {objects}", second / 60, second % 60)

@@ -1,0 +1,26 @@
+//! The operations of a JSON Patch.
+
+use serde_json::{Value, json};
+
+pub fn test(path: &str, value: impl Into<Value>) -> Value {
+    json!({"op": "test", "path": path, "value": value.into()})
+}
+
+pub fn add(path: &str, value: impl Into<Value>) -> Value {
+    json!({"op": "add", "path": path, "value": value.into()})
+}
+
+/// Removing a field that is absent is an error, so it is added first.
+pub fn remove(path: &str) -> [Value; 2] {
+    [add(path, ""), json!({"op": "remove", "path": path})]
+}
+
+/// Makes the patch a conflict if the object has changed at all.
+pub fn unchanged(version: Option<&str>) -> Value {
+    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})
+}
+
+/// The path of a label or an annotation.
+pub fn path(map: &str, key: &str) -> String {
+    format!("/metadata/{map}/{}", key.replace('/', "~1"))
+}
