@@ -155,7 +155,9 @@ impl Preview {
         if pool.deployment.is_some_and(|deployment| deployment.meta.is_deleting()) {
             return self.notes.push("The pool is being deleted.".into());
         }
-        let old = pool.members().filter(|member| pool.policy.rules.rolling && !member.is_new() && !member.is_leaving());
+        let old = pool
+            .members()
+            .filter(|member| pool.policy.rules.rolling && !member.is_new() && !member.is_leaving());
         let replaced = old.clone().count();
         self.rolls = replaced > 0;
 

@@ -21,7 +21,8 @@ pub fn announce<'a>(
     draft: &mut Draft<'a>,
 ) -> HashSet<&'a str> {
     let mut unannounced = HashSet::default();
-    let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0 && pool.drains()) else {
+    let Some(workloads) = cx.workloads().filter(|_| cx.caches.budgets.iter().len() > 0 && pool.drains())
+    else {
         return unannounced;
     };
     let conditions = pool.deployment.map_or(&[][..], |deployment| &deployment.status.conditions);
@@ -65,7 +66,9 @@ pub fn explain_updates<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<
     for member in pool.members().filter(|member| !member.is_leaving()) {
         let since = member.order().map(|order| order.since).filter(|_| pool.drains());
         match member.progress() {
-            Some(Progress::Draining) if let Some(wait) = since.and_then(|since| explain(cx, member, since)) => {
+            Some(Progress::Draining)
+                if let Some(wait) = since.and_then(|since| explain(cx, member, since)) =>
+            {
                 draft.waits.push(wait);
             }
             Some(Progress::Failed) | None => {}

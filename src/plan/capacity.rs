@@ -31,8 +31,8 @@ pub fn keep<'a>(
     } else {
         if pool.is_rolling() {
             if goal.is_in_place() {
- window::shrink(pool, goal, &named, draft);
- }
+                window::shrink(pool, goal, &named, draft);
+            }
             rolling::retire(cx, pool, goal, gate, &named, draft);
         }
         missing(cx, pool, goal, draft)
@@ -89,7 +89,9 @@ fn headroom(pool: &Pool, goal: &Goal, grower: &Group) -> usize {
 /// A pool that is held keeps its mix of revisions, and shrinks only if it was scaled down. Returns how many
 /// machines it lacks.
 fn hold<'a>(pool: &Pool<'a>, goal: &Goal, named: &mut HashSet<&'a str>, draft: &mut Draft<'a>) -> usize {
-    let are_suspect = pool.is_halted() && !goal.is_in_place() && pool.halt().is_some_and(|halt| halt.cause != Cause::Machines);
+    let are_suspect = pool.is_halted()
+        && !goal.is_in_place()
+        && pool.halt().is_some_and(|halt| halt.cause != Cause::Machines);
     let is_suspect = |member: &&Member| are_suspect && pool.is_current(member.set);
     let active = pool.groups.iter().filter(|group| kept(&group.members, draft) > 0).count();
     named.extend(pool.members().filter(is_suspect).map(Member::name));

@@ -31,8 +31,10 @@ pub fn apply(pool: &mut Pool) {
     };
     let mut ailing = Vec::new();
     for member in pool.current_mut().into_iter().flat_map(|current| &mut current.members) {
-        if let Some(ailment) =
-            member.node.filter(|it| it.is_ready() && member.is_new() && !member.is_leaving()).and_then(ailment)
+        if let Some(ailment) = member
+            .node
+            .filter(|it| it.is_ready() && member.is_new() && !member.is_leaving())
+            .and_then(ailment)
         {
             member.serves = false;
             ailing.push(ailment);

@@ -26,7 +26,7 @@ pub fn stands<'a>(
     let old_count = pool.outdated().count();
     if pool.policy.rules.steering != Steering::Fence
         || goal.strategy == Strategy::Recreate
- || !pool.drains()
+        || !pool.drains()
         || record.is_rollback
         || !pool.renewed_and_serving().any(|member| member.node.is_some())
         || record.fence_down_until.is_some_and(|left| old_count > left)
@@ -101,8 +101,7 @@ fn has_room<'a>(
     for member in pool.outdated().filter(|member| member.is_drained()).chain(queue.iter().take(goal.wave())) {
         workloads.residents(member).for_each(|pod| needed.add(&pod.shape.requests));
     }
-    let new: Vec<_> =
-        pool.renewed_and_serving().filter_map(|member| member.node).collect();
+    let new: Vec<_> = pool.renewed_and_serving().filter_map(|member| member.node).collect();
     // Without the machines that are booting or about to be created, it would fall after every wave.
     let failing = pool.renewed().filter(|it| !it.serves && it.machine.failure.is_some()).count();
     let coming = goal.replicas.saturating_sub(new.len()).min(goal.wave()).saturating_sub(failing);

@@ -81,13 +81,26 @@ impl<'a> Goal<'a> {
             Strategy::RollingUpdate => {
                 // Draining a zone's only node is never what "none unavailable" meant.
                 let inherited = (rules.max_surge, rules.max_unavailable);
-                limits("rollingUpdate", asked.rolling_update.unwrap_or_default(), inherited, (1, 0), goal.replicas)?
+                limits(
+                    "rollingUpdate",
+                    asked.rolling_update.unwrap_or_default(),
+                    inherited,
+                    (1, 0),
+                    goal.replicas,
+                )?
             }
             // A policy's surge is meant for pools that replace their machines.
             Strategy::InPlaceUpdate { .. } => {
                 let is_set = policy.sources.contains_key("maxUnavailable");
-                let inherited = (Amount::Count(0), if is_set { rules.max_unavailable } else { Amount::Percent(10) });
-                limits("inPlaceUpdate", asked.in_place_update.unwrap_or_default().limits, inherited, (0, 1), goal.replicas)?
+                let inherited =
+                    (Amount::Count(0), if is_set { rules.max_unavailable } else { Amount::Percent(10) });
+                limits(
+                    "inPlaceUpdate",
+                    asked.in_place_update.unwrap_or_default().limits,
+                    inherited,
+                    (0, 1),
+                    goal.replicas,
+                )?
             }
         };
         Ok(Self {
@@ -188,12 +201,14 @@ fn strategy(asked: &api::Strategy) -> Result<Strategy, Invalid> {
         ("Recreate", _) => Ok(Strategy::Recreate),
         (api::Strategy::IN_PLACE, "" | "Auto") => Ok(Strategy::InPlaceUpdate { is_manual: false }),
         (api::Strategy::IN_PLACE, "Manual") => Ok(Strategy::InPlaceUpdate { is_manual: true }),
-        (api::Strategy::IN_PLACE, other) => {
-            Err(invalid("strategy.inPlaceUpdate.orchestrationType", format!("{other:?} is not Auto or Manual")))
-        }
-        (other, _) => {
-            Err(invalid("strategy.type", format!("{other:?} is not RollingUpdate, Recreate or InPlaceUpdate")))
-        }
+        (api::Strategy::IN_PLACE, other) => Err(invalid(
+            "strategy.inPlaceUpdate.orchestrationType",
+            format!("{other:?} is not Auto or Manual"),
+        )),
+        (other, _) => Err(invalid(
+            "strategy.type",
+            format!("{other:?} is not RollingUpdate, Recreate or InPlaceUpdate"),
+        )),
     }
 }
 
@@ -231,7 +246,9 @@ fn limits(
 ) -> Result<(usize, usize), Invalid> {
     let hundredths = |name, own: Option<IntOrString>, inherited: Amount| {
         let amount = own.map_or(Ok(inherited), Amount::try_from);
-        amount.map(|it| it.hundredths(replicas)).map_err(|cause| invalid(format!("strategy.{block}.{name}"), cause))
+        amount
+            .map(|it| it.hundredths(replicas))
+            .map_err(|cause| invalid(format!("strategy.{block}.{name}"), cause))
     };
     let surge = hundredths("maxSurge", own.max_surge, inherited.0)?;
     let unavailable = hundredths("maxUnavailable", own.max_unavailable, inherited.1)?;

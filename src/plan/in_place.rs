@@ -62,7 +62,9 @@ fn new_home<'p, 'a>(pool: &'p Pool<'a>, member: &Member) -> Option<&'p Group<'a>
         Some(order) => pool.groups.iter().find(|group| group.set.meta.name == order.set),
         None => pool.current(),
     };
-    home.filter(|Group { set, goal, .. }| !std::ptr::eq(*set, member.set) && !set.meta.is_deleting() && goal.is_ok())
+    home.filter(|Group { set, goal, .. }| {
+        !std::ptr::eq(*set, member.set) && !set.meta.is_deleting() && goal.is_ok()
+    })
 }
 
 /// Carries on what has begun, whatever holds the pool.
@@ -70,7 +72,9 @@ pub fn finish<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
     for group in &pool.groups {
         for member in group.members.iter().filter(|member| !member.is_leaving()) {
             match member.progress() {
-                Some(Progress::Succeeded) if let Some(home) = new_home(pool, member) => rehome(member, home, draft),
+                Some(Progress::Succeeded) if let Some(home) = new_home(pool, member) => {
+                    rehome(member, home, draft)
+                }
                 Some(Progress::Draining) if !member.machine.is_host() => {
                     let stuck = member.node.filter(|it| it.update.handshake == Some(Handshake::UpdateFailed));
                     draft.steps.extend(stuck.map(|node| Action::RestartHandshake(node).into()));
@@ -84,7 +88,11 @@ pub fn finish<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
         // A set's size is written after its machine has left, and nothing must fill the gap.
         if pool.goal().is_some() {
             let is_left = pool.is_in_place() && pool.current().is_some() && !pool.is_current(group.set);
-            draft.label(group.set, keys::SCALE_UP_DISABLED, (is_left && !group.members.is_empty()).then_some("true"));
+            draft.label(
+                group.set,
+                keys::SCALE_UP_DISABLED,
+                (is_left && !group.members.is_empty()).then_some("true"),
+            );
         }
     }
 }
@@ -144,8 +152,15 @@ pub fn aim<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 }
 
 /// Names the failed nodes, and rolls back if they have stopped the rollout and the policy says so.
-pub fn review<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deployment, goal: &Goal, draft: &mut Draft<'a>) {
-    let has_failed = |member: &&Member| member.progress() == Some(Progress::Failed) && !draft.has_selected(member);
+pub fn review<'a>(
+    cx: &Context<'a>,
+    pool: &Pool<'a>,
+    deployment: &'a Deployment,
+    goal: &Goal,
+    draft: &mut Draft<'a>,
+) {
+    let has_failed =
+        |member: &&Member| member.progress() == Some(Progress::Failed) && !draft.has_selected(member);
     let failed: Vec<_> = pool.members().filter(|member| !member.is_leaving()).filter(has_failed).collect();
     let nodes: Vec<_> = failed.iter().filter_map(|member| member.node).collect();
     if nodes.is_empty() {
@@ -153,10 +168,14 @@ pub fn review<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deployment,
     }
     let is_blocked = nodes.len() >= goal.wave() || nodes.iter().any(|node| node.is_control_plane());
     let stopped = is_blocked || pool.outdated().count() == nodes.len();
-    draft.waits.push(Wait::UpdatesFailed { nodes: nodes.iter().map(|node| node.name.clone()).collect(), stopped });
+    draft
+        .waits
+        .push(Wait::UpdatesFailed { nodes: nodes.iter().map(|node| node.name.clone()).collect(), stopped });
     // A node that joined on an old version says nothing against the pool's template.
     let blames_template = failed.iter().any(|member| !pool.is_current(member.set));
-    if let Some(record) = draft.record.clone().filter(|_| is_blocked && blames_template && pool.hold.is_none()) {
+    if let Some(record) =
+        draft.record.clone().filter(|_| is_blocked && blames_template && pool.hold.is_none())
+    {
         halt::roll_back(cx, pool, deployment, goal, &record, draft);
     }
 }

@@ -296,10 +296,13 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
             }
         };
         let (set, is_in_place) = (pools[p].groups[g].set, pools[p].is_in_place());
-        let is_fit = |node: &Node| node.is_ready() && !node.marks.selected && !(is_in_place && node.awaits_critical_pods());
+        let is_fit = |node: &Node| {
+            node.is_ready() && !node.marks.selected && !(is_in_place && node.awaits_critical_pods())
+        };
         let node_agrees = nodes.is_none() || machine.is(&Phase::Available) || node.is_some_and(is_fit);
         let serves = machine.is_available() && node_agrees && !set.meta.is_deleting();
-        let is_wanted = pools[p].current == Some(g) && machine.runs_class().is_none_or(|it| it == set.class_name());
+        let is_wanted =
+            pools[p].current == Some(g) && machine.runs_class().is_none_or(|it| it == set.class_name());
         pools[p].groups[g].members.push(Member { machine, set, node, serves, is_wanted });
     }
     unowned_nodes

@@ -12,8 +12,7 @@ const LAST_LANDINGS: SignedDuration = SignedDuration::from_secs(15);
 
 /// The rollout that is under way, or begins with this pass.
 pub fn open(cx: &Context, pool: &Pool) -> Option<Record> {
-    let is_managed =
-        !pool.deployment?.meta.is_deleting() && pool.policy.rules.rolling;
+    let is_managed = !pool.deployment?.meta.is_deleting() && pool.policy.rules.rolling;
     let current = pool.current().filter(|_| is_managed)?.set;
     let revision = revisions::current_revision(pool, current);
     let begun = || Record {

@@ -41,7 +41,9 @@ pub fn retire<'a>(
         Strategy::RollingUpdate => queue(pool, goal, victims, named, draft),
         Strategy::InPlaceUpdate { is_manual: false } => window::queue(cx, pool, goal, victims, draft),
         Strategy::InPlaceUpdate { is_manual: true } => {
-            return draft.waits.extend((!victims.is_empty()).then_some(Wait::Manual { nodes: victims.len() }));
+            return draft
+                .waits
+                .extend((!victims.is_empty()).then_some(Wait::Manual { nodes: victims.len() }));
         }
     };
     let spare = queue.due.clone();

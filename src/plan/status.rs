@@ -224,7 +224,11 @@ fn progress(
         return Some(("Unknown", PAUSED, "The deployment is paused.".into()));
     }
     if draft.waits.iter().any(|wait| matches!(wait, Wait::UpdatesFailed { stopped: true, .. })) {
-        return Some(("False", UPDATE_FAILED, "Updates have failed. The Waiting condition names the nodes.".into()));
+        return Some((
+            "False",
+            UPDATE_FAILED,
+            "Updates have failed. The Waiting condition names the nodes.".into(),
+        ));
     }
     match &pool.hold {
         Some(wait @ Wait::BadPolicy { .. }) => return Some(("False", wait.reason(), wait.to_string())),
@@ -259,9 +263,10 @@ fn progress(
         ("True", COMPLETE, format!("Machine set {name} has rolled out."))
     } else if pool.halt().is_some() && !is_overdue && same.is_none_or(|same| same.reason != TIMED_OUT) {
         ("False", HALTED, format!("The rollout to machine set {name} has halted."))
-    } else if before
-        .is_some_and(|it| [PAUSED, UPDATE_FAILED].contains(&&*it.reason) || (it.reason == HALTED && same.is_some() && !is_overdue))
-    {
+    } else if before.is_some_and(|it| {
+        [PAUSED, UPDATE_FAILED].contains(&&*it.reason)
+            || (it.reason == HALTED && same.is_some() && !is_overdue)
+    }) {
         ("Unknown", "DeploymentResumed", format!("Resumed the rollout to machine set {name}."))
     } else if same.is_none_or(|same| same.reason == COMPLETE) {
         match current.set.meta.annotations.contains_key(crate::api::keys::REVISION_HISTORY) {

@@ -9,7 +9,10 @@ pub fn mark<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if !cx.caches.nodes.is_live() || (draft.unsettled && pool.current().is_none()) {
         return;
     }
-    let unmarked = |node: &Node| Marks { selected: node.marks.selected && node.update.is_in_doubt(), ..Marks::default() };
+    let unmarked = |node: &Node| Marks {
+        selected: node.marks.selected && node.update.is_in_doubt(),
+        ..Marks::default()
+    };
     let mut changes: Vec<_> = pool.unowned_nodes.iter().map(|node| (*node, unmarked(node))).collect();
     let rule = Rule::new(cx, pool, draft.fence);
     // Once a pool is being deleted, nothing is gained by unmarking nodes that are about to go.
@@ -17,7 +20,8 @@ pub fn mark<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     for Group { set, members, .. } in pool.groups.iter().filter(|group| !is_going(group)) {
         // The record is there before the first taint, and stays until the last is gone. A node that has been
         // updated brings its taint along to the new set, and its selection is the record of that.
-        let is_tainted = |member: &Member| member.node.is_some_and(|it| it.marks.soft_taint && !it.marks.selected);
+        let is_tainted =
+            |member: &Member| member.node.is_some_and(|it| it.marks.soft_taint && !it.marks.selected);
         let needs_record = members.iter().any(|member| rule.taints(member) || is_tainted(member));
         draft.annotate(*set, keys::PREFER_NO_SCHEDULE, needs_record.then_some("True"));
         let is_recorded = has_record(set);
@@ -37,7 +41,8 @@ pub fn is_pending(cx: &Context, pool: &Pool, fence: bool) -> bool {
         let is_recorded = has_record(group.set);
         group.members.iter().filter(|member| !member.is_selected()).any(|member| {
             let taints = rule.taints(member);
-            (taints && !is_recorded) || member.node.is_some_and(|node| !has_taints(node, taints, taints && fence))
+            (taints && !is_recorded)
+                || member.node.is_some_and(|node| !has_taints(node, taints, taints && fence))
         })
     })
 }
@@ -61,7 +66,10 @@ impl<'p, 'a> Rule<'p, 'a> {
         let recreates = pool.goal().is_some_and(|goal| goal.strategy == Strategy::Recreate);
         let steers = pool.policy.rules.steering != Steering::Off && !recreates;
         let rule = Self { pool, is_halted: pool.is_halted(), steers, fence, holds_autoscaler: false };
-        Self { holds_autoscaler: cx.options.hold_autoscaler && pool.members().any(|it| rule.is_old(it)), ..rule }
+        Self {
+            holds_autoscaler: cx.options.hold_autoscaler && pool.members().any(|it| rule.is_old(it)),
+            ..rule
+        }
     }
 
     fn is_old(&self, member: &Member) -> bool {

@@ -65,7 +65,9 @@ fn limit_draining(pools: &mut [Pool], line: &[usize]) {
     let mut limited: BTreeMap<(Source, u32), Vec<usize>> = BTreeMap::new();
     for &index in line {
         let policy = &pools[index].policy;
-        if let Some((limit, source)) = policy.rules.max_pools_draining.zip(policy.sources.get("maxPoolsDraining")) {
+        if let Some((limit, source)) =
+            policy.rules.max_pools_draining.zip(policy.sources.get("maxPoolsDraining"))
+        {
             limited.entry((*source, limit.get())).or_default().push(index);
         }
     }
@@ -117,8 +119,7 @@ fn is_in_line(pool: &Pool) -> bool {
         return false;
     }
     let is_unfinished = pool.is_outdated() || (pool.stored_record().is_some() && !pool.is_complete());
-    pool.policy.rules.rolling
-        && (is_unfinished || halt::rolled_back_from(pool).is_some())
+    pool.policy.rules.rolling && (is_unfinished || halt::rolled_back_from(pool).is_some())
 }
 
 fn is_control_plane(cx: &Context, pool: &Pool) -> bool {
@@ -130,7 +131,8 @@ fn is_control_plane(cx: &Context, pool: &Pool) -> bool {
     // The template is what is known while the nodes are not.
     let intended = pool.goal().map(|goal| &goal.template.spec()["nodeTemplate"]["metadata"]["labels"]);
     pool.stored_record().is_some_and(|record| record.is_control_plane)
-        || intended.is_some_and(|labels| keys::CONTROL_PLANE_ROLES.iter().any(|role| labels.get(role).is_some()))
+        || intended
+            .is_some_and(|labels| keys::CONTROL_PLANE_ROLES.iter().any(|role| labels.get(role).is_some()))
         || members.next().is_some()
 }
 

@@ -115,9 +115,9 @@ impl Wait {
             | Self::MachinesFailed { .. }
             | Self::Halted { .. }
             | Self::UpdatesFailed { .. }
- | Self::Unreachable { .. }
- | Self::ControlPlane { .. }
- | Self::Refused { .. } => true,
+            | Self::Unreachable { .. }
+            | Self::ControlPlane { .. }
+            | Self::Refused { .. } => true,
             Self::Paused { .. }
             | Self::SwitchedOff
             | Self::OutsideWindow { .. }
@@ -130,7 +130,9 @@ impl Wait {
             | Self::Steering
             | Self::Starting { .. }
             | Self::Moving { .. }
- | Self::Updating { .. } | Self::Manual { .. } | Self::Draining { .. } => false,
+            | Self::Updating { .. }
+            | Self::Manual { .. }
+            | Self::Draining { .. } => false,
         }
     }
 
@@ -236,7 +238,9 @@ impl fmt::Display for Wait {
                 write!(f, "The drain of {machine} will block: pod {pod} {hindrance}")
             }
             Self::Refused { attempt, cause } => write!(f, "Cannot {attempt}: {cause:.300}."),
-            Self::Updating { nodes } => write!(f, "Waiting for the provider to update {}.", first_few(nodes, 3)),
+            Self::Updating { nodes } => {
+                write!(f, "Waiting for the provider to update {}.", first_few(nodes, 3))
+            }
             Self::UpdatesFailed { nodes, .. } => write!(
                 f,
                 "The update has failed on {}. A failed node stays cordoned. Mend it and run `landfall retry`, or \

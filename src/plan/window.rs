@@ -27,7 +27,8 @@ pub fn queue<'p, 'a>(
         member.node.map_or(!member.is_wanted, |node| node.readiness == Readiness::Unreachable)
     };
     let unreachable: Vec<_> = members().filter(|it| !it.is_selected() && is_unreachable(it)).collect();
-    let mut slots = goal.budget().saturating_sub(unreachable.len()).min(goal.wave()).saturating_sub(in_progress);
+    let mut slots =
+        goal.budget().saturating_sub(unreachable.len()).min(goal.wave()).saturating_sub(in_progress);
     let mut spare_serving = members().filter(|member| member.serves).count().saturating_sub(goal.floor());
 
     let is_control_plane = |member: &Member| member.node.is_some_and(Node::is_control_plane);
@@ -65,7 +66,10 @@ pub fn queue<'p, 'a>(
 
 /// Updates a machine that is due, or deletes it if the surge has made one in its place.
 pub fn take<'a>(cx: &Context, pool: &Pool<'a>, goal: &Goal, victim: &Member<'a>, draft: &mut Draft<'a>) {
-    if !pool.is_current(victim.set) && !victim.machine.is_host() && bound_for_current(pool, draft) >= goal.replicas {
+    if !pool.is_current(victim.set)
+        && !victim.machine.is_host()
+        && bound_for_current(pool, draft) >= goal.replicas
+    {
         draft.delete(victim);
     } else {
         in_place::select(cx, pool, victim, draft);
@@ -80,9 +84,15 @@ pub fn bound_for_current(pool: &Pool, draft: &Draft) -> usize {
 
 /// After a scale-down: first those that serve nothing, and then old ones, which saves their updates.
 pub fn shrink<'a>(pool: &Pool<'a>, goal: &Goal, named: &HashSet<&str>, draft: &mut Draft<'a>) {
-    let kinds: [&dyn Fn(&Member) -> bool; 2] = [&|it| !it.serves || named.contains(it.name()), &|it| !it.is_wanted];
+    let kinds: [&dyn Fn(&Member) -> bool; 2] =
+        [&|it| !it.serves || named.contains(it.name()), &|it| !it.is_wanted];
     for is_next in kinds {
         let others = kept(pool.members().filter(|member| !is_next(member)), draft);
-        trim(pool.members().filter(|member| is_next(member)), goal.ceiling().saturating_sub(others), named, draft);
+        trim(
+            pool.members().filter(|member| is_next(member)),
+            goal.ceiling().saturating_sub(others),
+            named,
+            draft,
+        );
     }
 }

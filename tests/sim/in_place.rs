@@ -9,7 +9,8 @@ use crate::model::{App, Sim, has_taint, set_phase, with_every_crash};
 const CONTROL_PLANE: &str = keys::CONTROL_PLANE_ROLES[0];
 
 fn sidecar(replicas: usize, limits: serde_json::Value) -> Sim {
-    Sim::pool(replicas, 1, 0).with_spec(json!({"strategy": {"type": "InPlaceUpdate", "inPlaceUpdate": limits}}))
+    Sim::pool(replicas, 1, 0)
+        .with_spec(json!({"strategy": {"type": "InPlaceUpdate", "inPlaceUpdate": limits}}))
 }
 
 fn hosts(replicas: usize, unavailable: usize) -> Sim {
@@ -50,7 +51,10 @@ fn under_manual_orchestration_only_the_operator_selects() {
         sim.set_class("b");
         sim.run_for(100);
         assert_eq!((sim.versions(), sim.tainted()), (vec!["a", "a"], vec!["a1", "a2"]));
-        assert_eq!((sim.waits_for(), &sim.condition("Progressing")["status"]), ("AwaitingSelection", &json!("True")));
+        assert_eq!(
+            (sim.waits_for(), &sim.condition("Progressing")["status"]),
+            ("AwaitingSelection", &json!("True"))
+        );
 
         sim.label("a2", keys::SELECTED_FOR_UPDATE, "true");
         sim.run_for(100);
@@ -178,7 +182,11 @@ fn a_failure_in_the_control_plane_stops_every_pool() {
     sim.label("a2", CONTROL_PLANE, "");
     sim.label("a2", "cursed", "yes");
     sim.set_class("b");
-    sim.server.merge(Kind::Deployment, "workers", &json!({"spec": {"template": {"spec": {"class": {"name": "b"}}}}}));
+    sim.server.merge(
+        Kind::Deployment,
+        "workers",
+        &json!({"spec": {"template": {"spec": {"class": {"name": "b"}}}}}),
+    );
     sim.run_for(300);
     assert_eq!(sim.versions(), ["a", "half", "a", "a"]);
     assert_eq!(sim.condition("Progressing")["reason"], "InPlaceUpdateFailed");
@@ -263,7 +271,11 @@ fn a_host_that_joins_on_an_old_version_waits_its_turn() {
 #[test]
 fn an_administrators_cordon_outlasts_the_update() {
     let mut sim = hosts(2, 1);
-    sim.server.merge(Kind::Node, "a1", &json!({"metadata": {"labels": {"cordoned-by": "admin"}}, "spec": {"unschedulable": true}}));
+    sim.server.merge(
+        Kind::Node,
+        "a1",
+        &json!({"metadata": {"labels": {"cordoned-by": "admin"}}, "spec": {"unschedulable": true}}),
+    );
     sim.set_class("b");
     finish(&mut sim, "b");
     assert_eq!(sim.cordoned(), ["a1"]);
@@ -275,7 +287,9 @@ fn only_a_node_under_gardener_gets_the_critical_components_taint_and_the_next_wa
     sim.label("a1", keys::GARDENER_POOL, "web");
     sim.set_class("b");
     sim.run_for(100);
-    let is_tainted = |sim: &Sim, node| has_taint(sim.server.get(Kind::Node, node).unwrap(), keys::CRITICAL_COMPONENTS_NOT_READY);
+    let is_tainted = |sim: &Sim, node| {
+        has_taint(sim.server.get(Kind::Node, node).unwrap(), keys::CRITICAL_COMPONENTS_NOT_READY)
+    };
     assert!(is_tainted(&sim, "a1"));
     assert_eq!(sim.versions(), ["b", "a"]);
     sim.server.merge(Kind::Node, "a1", &json!({"spec": {"taints": []}}));
@@ -285,7 +299,10 @@ fn only_a_node_under_gardener_gets_the_critical_components_taint_and_the_next_wa
 
 #[test]
 fn with_the_drain_off_no_pod_moves() {
-    let mut sim = hosts(3, 1).with(App::new("db", 6)).with_budget("db", "db", 0).with_policy("default", json!({"drain": false}));
+    let mut sim = hosts(3, 1)
+        .with(App::new("db", 6))
+        .with_budget("db", "db", 0)
+        .with_policy("default", json!({"drain": false}));
     let pods = sim.server.list(Kind::Pod);
     sim.set_class("b");
     finish(&mut sim, "b");
@@ -323,7 +340,10 @@ fn hosts_refuse_a_strategy_that_would_replace_them() {
     sim.edit(json!({"spec": {"strategy": {"type": "Recreate"}}}));
     sim.set_class("b");
     sim.run_for(60);
-    assert_eq!(sim.events("InvalidSpec"), ["spec.strategy.type is invalid: hosts cannot be replaced; use InPlaceUpdate"]);
+    assert_eq!(
+        sim.events("InvalidSpec"),
+        ["spec.strategy.type is invalid: hosts cannot be replaced; use InPlaceUpdate"]
+    );
     assert_eq!(sim.machines(), ["a1", "a2"]);
 }
 

@@ -6,9 +6,9 @@ use landfall::model::Kind;
 use serde_json::Value;
 
 use super::in_place_invariants;
-use super::updater::{is_selected, label};
 use super::provider::{age, phase};
 use super::server::{Server, is_deleting, items, name, text};
+use super::updater::{is_selected, label};
 
 const UPDATE_LABELS: [&str; 3] = [keys::CANDIDATE_FOR_UPDATE, keys::SELECTED_FOR_UPDATE, keys::UPDATE_RESULT];
 
@@ -40,7 +40,8 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
     let (replicas, unavailable) = (number(&spec["replicas"]), limit("maxUnavailable"));
     let surge = limit("maxSurge").max(usize::from(unavailable == 0));
     let is_in_place = spec["strategy"]["type"] == "InPlaceUpdate";
-    let (surge, unavailable) = if is_in_place { in_place_invariants::limits(pool) } else { (surge, unavailable) };
+    let (surge, unavailable) =
+        if is_in_place { in_place_invariants::limits(pool) } else { (surge, unavailable) };
     if let Some(before) = before {
         in_place_invariants::after_write(server, write, before, pool);
     }
@@ -81,17 +82,23 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_st
         );
     }
     let wanted = class_of(&spec["template"]);
-    let selects = write.kind == Kind::Node && write.verb == Verb::MergePatch && !before.is_some_and(is_selected);
-    let displaces = write.verb == Verb::Evict || selects || (retires && before.is_some_and(|it| revision_of(it) != wanted));
+    let selects =
+        write.kind == Kind::Node && write.verb == Verb::MergePatch && !before.is_some_and(is_selected);
+    let displaces = write.verb == Verb::Evict
+        || selects
+        || (retires && before.is_some_and(|it| revision_of(it) != wanted));
     let is_halted = server
         .all(Kind::Set)
         .any(|set| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt"));
     if is_steered && displaces && spec["paused"] != true && !is_halted {
         // A node that has only just joined may not have been seen yet.
-        for node in server.all(Kind::Node).filter(|node| age(server, node, "creationTimestamp") > 30 && !is_selected(node)) {
+        for node in server
+            .all(Kind::Node)
+            .filter(|node| age(server, node, "creationTimestamp") > 30 && !is_selected(node))
+        {
             if let Some(machine) = machines().find(|machine| name(machine) == name(node)) {
                 let runs = machine["metadata"]["annotations"][keys::RUNS_CLASS].as_str();
-let is_old = revision_of(machine) != wanted || runs.is_some_and(|runs| runs != wanted);
+                let is_old = revision_of(machine) != wanted || runs.is_some_and(|runs| runs != wanted);
                 assert_eq!(
                     has_taint(node, keys::PREFER_NO_SCHEDULE),
                     is_old,
@@ -105,7 +112,9 @@ let is_old = revision_of(machine) != wanted || runs.is_some_and(|runs| runs != w
 
 /// A soft taint never stands without its record.
 pub fn taints_are_recorded(server: &Server) {
-    for node in server.all(Kind::Node).filter(|node| has_taint(node, keys::PREFER_NO_SCHEDULE) && !is_selected(node)) {
+    for node in
+        server.all(Kind::Node).filter(|node| has_taint(node, keys::PREFER_NO_SCHEDULE) && !is_selected(node))
+    {
         let owner = server
             .get(Kind::Machine, name(node))
             .map(|it| text(&it["metadata"]["ownerReferences"][0]["name"]));
@@ -119,11 +128,17 @@ pub fn no_mark_is_left(server: &Server) {
     for node in server.all(Kind::Node) {
         let annotations = &node["metadata"]["annotations"];
         assert!(!has_taint(node, keys::PREFER_NO_SCHEDULE) && !has_taint(node, keys::FENCE), "{node}");
-        assert!(annotations[keys::SCALE_DOWN_DISABLED_BY_US].is_null() && annotations[keys::UPDATE].is_null(), "{node}");
+        assert!(
+            annotations[keys::SCALE_DOWN_DISABLED_BY_US].is_null() && annotations[keys::UPDATE].is_null(),
+            "{node}"
+        );
         assert!(UPDATE_LABELS.iter().all(|key| label(node, key).is_empty()), "{node}");
     }
     for object in server.all(Kind::Set).chain(server.all(Kind::Machine)) {
-        assert!([keys::SCALE_UP_DISABLED, keys::UPDATE_RESULT].iter().all(|key| label(object, key).is_empty()), "{object}");
+        assert!(
+            [keys::SCALE_UP_DISABLED, keys::UPDATE_RESULT].iter().all(|key| label(object, key).is_empty()),
+            "{object}"
+        );
     }
     for set in server.all(Kind::Set) {
         let annotations = &set["metadata"]["annotations"];

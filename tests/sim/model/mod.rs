@@ -160,7 +160,7 @@ impl Sim {
             let version = self.server.version;
             let has_passed = self.run_controller();
             provider::step(&mut self.server);
-updater::step(&mut self.server);
+            updater::step(&mut self.server);
             self.workloads.step(&mut self.server);
             if !has_passed && version == self.server.version {
                 break;

@@ -81,7 +81,10 @@ impl Sim {
     }
 
     pub fn retry(&mut self) {
-        self.act("landfall retry".into(), &json!({"metadata": {"annotations": {keys::RETRY: self.server.now}}}));
+        self.act(
+            "landfall retry".into(),
+            &json!({"metadata": {"annotations": {keys::RETRY: self.server.now}}}),
+        );
     }
 
     pub fn label(&mut self, node: &str, key: &str, value: &str) {

@@ -79,7 +79,8 @@ fn pods_on(server: &Server, node: &str) -> Vec<Value> {
 /// Returns whether the node is empty.
 pub fn drain(server: &mut Server, node: &str, second: i64) -> bool {
     let mut residents = pods_on(server, node);
-    residents.retain(|pod| !items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet"));
+    residents
+        .retain(|pod| !items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet"));
     if second % RETRY_SECONDS == 0 {
         residents.iter().for_each(|pod| _ = server.evict(name(pod)));
     }

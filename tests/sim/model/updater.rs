@@ -59,7 +59,8 @@ pub fn step(server: &mut Server) {
 fn advance(server: &mut Server, node: &Value, machine: &Value) {
     let (name, is_host) = (name(node), is_host(machine));
     let (condition, result) = (handshake(node), label(node, keys::UPDATE_RESULT));
-    let order: Value = serde_json::from_str(text(&node["metadata"]["annotations"][keys::UPDATE])).unwrap_or_default();
+    let order: Value =
+        serde_json::from_str(text(&node["metadata"]["annotations"][keys::UPDATE])).unwrap_or_default();
     let now = server.now;
     let report = |server: &mut Server, reason: &str, class: &str| {
         let condition = json!({"type": keys::IN_PLACE_CONDITION, "status": "True", "reason": reason, "message": class, "lastTransitionTime": now});
@@ -69,7 +70,11 @@ fn advance(server: &mut Server, node: &Value, machine: &Value) {
         server.merge(Kind::Node, name, &json!({"metadata": {"labels": {"class": class}}}));
         if is_host {
             let class = if class == HALF { "" } else { class };
-            server.merge(Kind::Machine, name, &json!({"metadata": {"annotations": {keys::RUNS_CLASS: class}}}));
+            server.merge(
+                Kind::Machine,
+                name,
+                &json!({"metadata": {"annotations": {keys::RUNS_CLASS: class}}}),
+            );
         }
     };
     let is_ordered = is_selected(node) && !order.is_null();
@@ -81,7 +86,11 @@ fn advance(server: &mut Server, node: &Value, machine: &Value) {
                 let fails = class == "broken" || !label(node, "cursed").is_empty();
                 let result = if fails { "failed" } else { "successful" };
                 run(server, if fails { HALF } else { class });
-                server.merge(Kind::Node, name, &json!({"metadata": {"labels": {keys::UPDATE_RESULT: result}}}));
+                server.merge(
+                    Kind::Node,
+                    name,
+                    &json!({"metadata": {"labels": {keys::UPDATE_RESULT: result}}}),
+                );
             }
         }
         ("ReadyForUpdate", "failed") => {
@@ -95,7 +104,8 @@ fn advance(server: &mut Server, node: &Value, machine: &Value) {
         ("" | "UpdateSuccessful", "") if !is_host => report(server, "CandidateForUpdate", ""),
         ("CandidateForUpdate", _) if is_selected(node) => report(server, "SelectedForUpdate", ""),
         (reason, "") if reason == "SelectedForUpdate" || (is_host && is_ordered) => {
-            let keeps_pods = text(&machine["metadata"]["annotations"][keys::DRAIN_RULES]).contains("\"drain\":false");
+            let keeps_pods =
+                text(&machine["metadata"]["annotations"][keys::DRAIN_RULES]).contains("\"drain\":false");
             server.merge(Kind::Node, name, &json!({"spec": {"unschedulable": true}}));
             if keeps_pods || drain(server, name, now.as_second()) {
                 // With no order, an agent takes what the deployment asks for.
