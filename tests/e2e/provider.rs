@@ -278,3 +278,60 @@ fn beside_a_real_kubelet_its_nodes_repel_workloads_and_send_heartbeats() {
     rig.patch(NODE, "late/status", field("status.conditions", missed));
     rig.until("the node is back after missed heartbeats", |_| rig.get(NODE, "late").is_ready());
 }
+
+#[test]
+fn it_plays_the_sidecar_and_the_agent_in_an_update_in_place() {
+    let rig = Rig::start();
+    let _provider = rig.provider(&[]);
+    rig.create(class("old"));
+    rig.create(class("new").setting("updateTime", "100ms").setting("updateFails", true));
+    rig.bring_up(machine("a", "old"));
+    rig.bring_up(pod("tenant", "a"));
+    let label = |key: &str| rig.patch(NODE, "a", field("metadata.labels", json!({key: "true"})));
+    let step =
+        |node: &Object| node.condition(keys::IN_PLACE_CONDITION).map(|it| it.text("/reason").to_owned());
+    let until_step =
+        |reason| rig.until(reason, |now| step(now.get(MACHINE, "a").unwrap()).as_deref() == Some(reason));
+    let start = rig.moment();
+
+    label(keys::CANDIDATE_FOR_UPDATE);
+    assert!(!until_step("CandidateForUpdate").get(NODE, "a").unwrap().is_cordoned());
+    rig.annotate(NODE, "a", keys::UPDATE, r#"{"class": "new"}"#);
+    label(keys::SELECTED_FOR_UPDATE);
+    until_step("UpdateFailed");
+    assert!(description(&until_phase(&rig, "a", "InPlaceUpdateFailed")).contains("updateFails"));
+
+    rig.patch(CLASS, "new", field("providerSpec.updateFails", false));
+    rig.patch(NODE, "a", field("metadata.labels", json!({keys::UPDATE_RESULT: null})));
+    let_the_provider_work(&rig);
+    assert_eq!(step(&rig.get(NODE, "a")).unwrap(), "UpdateFailed");
+    set_ready(&rig, "a", "True");
+    until_step("UpdateSuccessful");
+    until_phase(&rig, "a", "Running");
+
+    let (history, node) = (rig.since(&start), rig.get(NODE, "a"));
+    assert_eq!(
+        (node.class(), node.label(keys::UPDATE_RESULT), node.is_cordoned()),
+        ("new", Some("successful"), true)
+    );
+    let mut steps = Vec::from_iter(
+        history.all(|it| it.kind == NODE && it.object.name() == "a").into_iter().flat_map(step),
+    );
+    steps.dedup();
+    let attempt = ["CandidateForUpdate", "SelectedForUpdate", "DrainSuccessful", "ReadyForUpdate"];
+    assert_eq!(steps, [&attempt[..], &["UpdateFailed"], &attempt, &["UpdateSuccessful"]].concat());
+    assert_eq!(
+        phases(&history, "a"),
+        [
+            "Running",
+            "InPlaceUpdating",
+            "InPlaceUpdateFailed",
+            "InPlaceUpdating",
+            "InPlaceUpdateSuccessful",
+            "Running"
+        ]
+    );
+    let drained =
+        history.before_first(|it| it.makes(NODE, |node| step(node).as_deref() == Some("DrainSuccessful")));
+    assert!(drained.pods_on("a").is_empty());
+}

@@ -67,13 +67,13 @@ impl Caches {
     }
 
     /// Keeps other drains off the budgets of these evictions until [`Self::release`].
-    pub fn reserve(&mut self, node: &str, evictions: &[Eviction]) {
+    pub fn reserve(&mut self, machine: &str, evictions: &[Eviction]) {
         self.busy
-            .extend(evictions.iter().filter_map(|eviction| Some((eviction.budget.clone()?, node.into()))));
+            .extend(evictions.iter().filter_map(|eviction| Some((eviction.budget.clone()?, machine.into()))));
     }
 
-    pub fn release(&mut self, node: &str, report: impl FnMut(News)) {
-        let freed = self.busy.extract_if(.., |_, holder| holder == node);
+    pub fn release(&mut self, machine: &str, report: impl FnMut(News)) {
+        let freed = self.busy.extract_if(.., |_, holder| holder == machine);
         freed.filter_map(|(id, _)| self.budgets.get(&id)).map(News::Budget).for_each(report);
     }
 

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use caches::{Caches, News, Update};
 pub use reasons::{Leftover, Wait, describe};
-pub use requests::{Ending, Target, cordon, evict, remove};
+pub use requests::{Ending, Target, evict, remove};
 pub use rules::plan;
 
 use crate::api::{DrainRules, Span};
@@ -59,7 +59,7 @@ pub struct View<'a> {
     pub node: &'a Node,
     pub pods: Vec<&'a Pod>,
     pub budgets: &'a Store<Budget>,
-    /// The budgets under which an eviction is in flight, each with the node that it is for.
+    /// The budgets under which an eviction is in flight, each with the machine that it is for.
     pub busy: &'a BTreeMap<String, String>,
     /// The PersistentVolumes attached to the node that no pod on it uses.
     pub idle_volumes: Vec<&'a str>,
@@ -82,7 +82,7 @@ pub struct Record {
 /// The requests made so far. Losing this costs at most one early retry for each pod.
 #[derive(Clone, Debug, Default)]
 pub struct Attempts {
-    cordoned: Option<Timestamp>,
+    pub(super) cordoned: Option<Timestamp>,
     /// By pod UID.
     evictions: BTreeMap<String, Answer>,
 }

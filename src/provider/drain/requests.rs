@@ -6,12 +6,11 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::Api;
-use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, Preconditions};
-use serde_json::json;
+use kube::api::{DeleteParams, EvictParams, ListParams, Preconditions};
 
 use super::{Answer, Attempts, Eviction, Leftover, Refusal};
 use crate::cluster::{Cluster, Error};
-use crate::model::{Node, Pod, Seen};
+use crate::model::{Pod, Seen};
 
 /// One pod, and never a later one of the same name.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,14 +33,6 @@ impl Target {
         DeleteParams::default()
             .preconditions(Preconditions { uid: Some(self.uid.clone()), resource_version: None })
     }
-}
-
-pub async fn cordon(cluster: &Cluster, node: &Node, attempts: &mut Attempts) -> Result<(), Error> {
-    let nodes = Api::<Seen<Node>>::all(cluster.client.clone());
-    let patch = Patch::Merge(json!({"metadata": {"uid": node.uid}, "spec": {"unschedulable": true}}));
-    cluster.call(nodes.patch(&node.name, &PatchParams::default(), &patch)).await?;
-    attempts.cordoned = Some(Timestamp::now());
-    Ok(())
 }
 
 /// A refusal is no error: it goes into `attempts`, and the next plan decides when to ask again.

@@ -1,73 +1,12 @@
-//! Simulated MachineClasses and their `providerSpec`.
+//! The `providerSpec` of a simulated MachineClass.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use kube::api::ObjectMeta;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::api;
-use crate::model::Change;
-
-/// Only these fields are decoded, so that nothing in another provider's class can break the watch.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct MachineClass {
-    metadata: ObjectMeta,
-    provider: String,
-    provider_spec: Value,
-}
-
-api::resource!(MachineClass, "machineclasses");
-
-/// The classes that name this provider. A class has no `spec` field, so a `Store` cannot hold it.
-#[derive(Default)]
-pub struct Classes {
-    /// The error names the field at fault.
-    specs: HashMap<String, Result<Spec, String>>,
-    /// While a list is under way, the classes that it has not named yet.
-    unlisted: HashSet<String>,
-    pub is_live: bool,
-    defaults: Spec,
-}
-
-impl Classes {
-    /// Returns the names of the classes that differ now.
-    pub fn apply(&mut self, change: Change<MachineClass>) -> Vec<String> {
-        let (class, exists) = match change {
-            Change::Listing | Change::Broken(_) => {
-                (self.is_live, self.unlisted) = (false, self.specs.keys().cloned().collect());
-                return vec![];
-            }
-            Change::Listed => {
-                self.is_live = true;
-                self.specs.retain(|name, _| !self.unlisted.contains(name));
-                return self.unlisted.drain().collect();
-            }
-            Change::Put(class) => (class, true),
-            Change::Removed(class) => (class, false),
-        };
-        let name = class.metadata.name.unwrap_or_default();
-        self.unlisted.remove(&name);
-        if exists && class.provider == "simulated" {
-            self.specs.insert(name.clone(), Spec::read(&class.provider_spec));
-        } else {
-            self.specs.remove(&name);
-        }
-        vec![name]
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Result<Spec, String>> {
-        self.specs.get(name)
-    }
-
-    /// A machine that is up goes on working when its class is deleted or spoiled.
-    pub fn or_defaults(&self, name: &str) -> &Spec {
-        self.get(name).and_then(|spec| spec.as_ref().ok()).unwrap_or(&self.defaults)
-    }
-}
+use crate::provider::class::{ProviderSpec, Span};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -84,9 +23,11 @@ pub struct Spec {
     pub delete_time: Span,
     pub pod_start_time: Span,
     pub pod_stop_time: Span,
+    pub update_time: Span,
     pub eviction_retry_interval: Option<Span>,
     pub never_joins: bool,
     pub pods_never_ready: bool,
+    pub update_fails: bool,
     pub quota: Option<usize>,
 }
 
@@ -101,35 +42,24 @@ impl Default for Spec {
             delete_time: Span(Duration::ZERO),
             pod_start_time: Span(Duration::ZERO),
             pod_stop_time: Span(Duration::ZERO),
+            update_time: Span(Duration::from_secs(1)),
             eviction_retry_interval: None,
             never_joins: false,
             pods_never_ready: false,
+            update_fails: false,
             quota: None,
         }
     }
 }
 
-impl Spec {
-    fn read(json: &Value) -> Result<Self, String> {
-        let spec = serde_path_to_error::deserialize::<_, Option<Self>>(json);
-        let spec = spec.map_err(|error| format!("providerSpec.{error}"))?.unwrap_or_default();
-        if spec.eviction_retry_interval == Some(Span(Duration::ZERO)) {
-            return Err("providerSpec.evictionRetryInterval: must be above 0".into());
+impl ProviderSpec for Spec {
+    const PROVIDER: &str = "simulated";
+
+    fn check(&self) -> Result<(), String> {
+        match self.eviction_retry_interval {
+            Some(Span(Duration::ZERO)) => Err("evictionRetryInterval: must be above 0".into()),
+            _ => Ok(()),
         }
-        Ok(spec)
-    }
-}
-
-/// A duration as Go writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        api::duration(&text).map(Self).map_err(|hint| format!("{text:?} is invalid; {hint}"))
     }
 }
 

@@ -7,14 +7,16 @@ use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::node::{self, part};
+use super::node;
+use super::request::{Request, Write};
 use super::world::World;
-use super::write::Write;
 use crate::api::keys;
-use crate::model::{self, Meta, Object, Readiness, Stage};
+use crate::model::{self, Meta, Object, Stage};
 use crate::provider::by_node::OnNode;
 use crate::provider::clock::Clock;
 use crate::provider::drain::Target;
+use crate::provider::fleet::AnyPod;
+use crate::provider::part;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Kubernetes's reason for a Ready condition that it made Unknown when heartbeats stopped.
@@ -53,18 +55,24 @@ impl OnNode for Pod {
     }
 }
 
-pub fn tend_pod(world: &World, id: &str, clock: &mut Clock) -> Option<Write> {
-    let Pod { base: pod, containers } = world.pods.all.get(id)?;
+impl AnyPod for Pod {
+    fn base(&self) -> &model::Pod {
+        &self.base
+    }
+}
+
+pub fn tend_pod(world: &World, id: &str, clock: &mut Clock) -> Option<Request> {
+    let Pod { base: pod, containers } = world.fleet.pods.all.get(id)?;
     let (machine, node) = world.machine_and_node(pod.node.as_ref()?)?;
-    if node.base.readiness == Readiness::Unreachable {
+    if node.is_unreachable() {
         return None;
     }
-    let (class, since) = (world.classes.or_defaults(&machine.class), *world.pod_seen.get(id)?);
+    let (class, since) = (world.class_of(machine), *world.pod_seen.get(id)?);
     if let Some(due) = pod.deletion_due {
         // With no grace period left, only finalizers keep it.
         let stopped = pod.deletion_requested != Some(due)
             && (clock.reached(due) || clock.elapsed(class.pod_stop_time.0, since));
-        return stopped.then(|| Write::RemovePod(Target::of(pod)));
+        return stopped.then(|| Request::RemovePod(Target::of(pod)));
     }
     let ready = !class.pods_never_ready && !pod.shape.labels.contains_key(keys::SIMULATED_UNREADY);
     let due = match pod.stage {
@@ -74,7 +82,7 @@ pub fn tend_pod(world: &World, id: &str, clock: &mut Clock) -> Option<Write> {
         Stage::Unready => ready,
         Stage::Finished => false,
     };
-    due.then(|| Write::PodStatus(running(containers, ready, clock.now)))
+    due.then(|| Request::PodStatus(running(containers, ready, clock.now)))
 }
 
 fn running(containers: &[Container], ready: bool, now: Timestamp) -> Value {
@@ -95,19 +103,20 @@ fn running(containers: &[Container], ready: bool, now: Timestamp) -> Value {
 /// Only a real cluster has a controller that listens for heartbeats.
 pub fn beat(world: &World, name: &str, clock: &mut Clock) -> Option<Write> {
     let (_, node) = world.machine_and_node(name).filter(|_| world.is_real_cluster)?;
-    if node.base.readiness == Readiness::Unreachable {
+    if node.is_unreachable() {
         // Any other reason means that someone silenced this kubelet on purpose.
         let ready = node.conditions.iter().find(|condition| condition.type_ == "Ready")?;
         let revived = json!({"status": {"conditions": [node::ready(clock.now)]}});
-        return (ready.reason.as_deref() == Some(MISSED_HEARTBEATS)).then_some(Write::NodeStatus(revived));
+        return (ready.reason.as_deref() == Some(MISSED_HEARTBEATS))
+            .then(|| Write::NodeStatus(name.into(), revived));
     }
     world.beats.get(name).is_none_or(|last| clock.elapsed(HEARTBEAT, *last)).then(|| {
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.base.uid});
         let renewed = format!("{:.6}", clock.now);
-        Write::Heartbeat(json!({
+        Write::Own(Request::Heartbeat(json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"name": name, "ownerReferences": [owner]},
             "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": renewed},
-        }))
+        })))
     })
 }

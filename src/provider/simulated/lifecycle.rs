@@ -4,18 +4,20 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::class::Spec;
-use super::machine::{Machine, Status};
-use super::node::{self, Node};
+use super::node;
+use super::request::{Request, Write};
 use super::world::World;
-use super::write::Write;
 use crate::api::{Phase, keys};
 use crate::provider::clock::{Clock, after};
-use crate::provider::drain::{self, Record, Settings, Step, Target};
+use crate::provider::drain::Target;
+use crate::provider::fleet::Draining;
+use crate::provider::machine::{Machine, Status};
+use crate::provider::node::Node;
 
 const OUT_OF_QUOTA: &str = "ResourceExhausted";
 
 pub fn tend(world: &World, name: &str, clock: &mut Clock) -> Option<Write> {
-    let machine = world.machines.get(name).filter(|machine| world.serves(machine))?;
+    let machine = world.fleet.machines.get(name).filter(|machine| world.serves(machine))?;
     let node = world.machine_and_node(name).map(|(_, node)| node);
     let mut life = Life { world, machine, node, clock, status: machine.status.clone() };
     if let Some(node) = node {
@@ -26,24 +28,24 @@ pub fn tend(world: &World, name: &str, clock: &mut Clock) -> Option<Write> {
     write.or_else(|| life.report())
 }
 
-struct Life<'a> {
-    world: &'a World,
-    machine: &'a Machine,
+pub struct Life<'a> {
+    pub world: &'a World,
+    pub machine: &'a Machine,
     /// Its own node, never another of the same name.
     node: Option<&'a Node>,
-    clock: &'a mut Clock,
+    pub clock: &'a mut Clock,
     /// The status that it should have.
-    status: Status,
+    pub status: Status,
 }
 
 impl<'a> Life<'a> {
-    fn report(&self) -> Option<Write> {
+    pub fn report(&self) -> Option<Write> {
         (self.status != self.machine.status).then(|| Write::Status(self.status.clone()))
     }
 
     fn keep(&mut self) -> Option<Write> {
         if self.status.notes.joined && self.node.is_none_or(|node| node.deleting) {
-            return Some(Write::DeleteMachine);
+            return Some(Write::Own(Request::DeleteMachine));
         }
         if self.machine.has_vm()
             && let Some(write) = self.claim()
@@ -52,33 +54,33 @@ impl<'a> Life<'a> {
         }
         let write = match (&self.status.phase, self.node) {
             (Some(Phase::Failed | Phase::Available), _) => None,
-            (Some(Phase::Running | Phase::Unknown), Some(node)) => {
+            (None | Some(Phase::Pending | Phase::CrashLoopBackOff), _) | (_, None) => self.create(),
+            (_, Some(node)) => {
                 self.check_health(node);
-                None
+                self.update_in_place(node)
             }
-            _ => self.create(),
         };
         // The status goes first, so that a template which the API server rejects cannot hold it up.
-        write
-            .or_else(|| self.report())
-            .or_else(|| self.node?.update(self.machine, self.world.is_real_cluster).map(Write::Node))
+        write.or_else(|| self.report()).or_else(|| {
+            let patch = node::update(self.node?, self.machine, self.world.is_real_cluster)?;
+            Some(Write::Node(self.machine.meta.name.clone(), patch))
+        })
     }
 
     /// The VM and the finalizer come in one write, so there is never one without the other.
     fn claim(&self) -> Option<Write> {
         let Machine { meta, .. } = self.machine;
         // The controller marks whichever node this label names.
-        let node = (self.world.has_target && !self.name_is_taken()).then_some(&meta.name);
+        let node = (self.world.fleet.has_target && !self.name_is_taken()).then_some(&meta.name);
         if self.machine.has_vm()
             && meta.has_finalizer(keys::FINALIZER)
             && meta.labels.get(keys::NODE_NAME) == node
         {
             return None;
         }
-        let mut finalizers = self.other_finalizers();
-        finalizers.push(keys::FINALIZER);
+        let finalizers = self.machine.finalizers(true);
         let priority = meta.annotation(keys::PRIORITY).unwrap_or("3");
-        Some(Write::Claim(json!({
+        Some(Write::Machine(json!({
             "metadata": {
                 "finalizers": finalizers, "labels": {keys::NODE_NAME: node}, "annotations": {keys::PRIORITY: priority},
             },
@@ -118,7 +120,7 @@ impl<'a> Life<'a> {
     /// The class to build it from, or an error code of Gardener's and why it cannot be built.
     fn admit(&self) -> Result<&'a Spec, (&'static str, String)> {
         let Machine { meta, class: name, flaw, .. } = self.machine;
-        let class = match (self.world.classes.get(name), flaw) {
+        let class = match (self.world.fleet.classes.get(name), flaw) {
             (_, Some(flaw)) => Err(("InvalidArgument", format!("{flaw}."))),
             (None, _) => Err(("NotFound", format!("MachineClass {name} is gone."))),
             (Some(Err(flaw)), _) => Err(("InvalidArgument", format!("MachineClass {name}: {flaw}."))),
@@ -141,34 +143,32 @@ impl<'a> Life<'a> {
         if self.node.is_some() || class.never_joins || !self.clock.elapsed(class.boot_time.0, powered_on) {
             return None;
         }
-        if !self.world.has_target {
+        if !self.world.fleet.has_target {
             self.status.set(Phase::Available, "Create", "Successful", "The VM is up.");
             return None;
         }
         let manifest = || node::manifest(self.machine, class, self.world.is_real_cluster, self.clock.now);
-        self.report().or_else(|| Some(Write::CreateNode(manifest())))
+        self.report().or_else(|| Some(Write::Own(Request::CreateNode(manifest()))))
     }
 
     fn check_health(&mut self, node: &Node) {
-        let Some(ailment) = node.ailment(self.machine) else {
-            if self.status.is(Phase::Unknown) {
-                self.status.set(Phase::Running, "HealthCheck", "Successful", "The node is healthy again.");
+        let ailment = match self.status.phase {
+            Some(Phase::InPlaceUpdating) => None,
+            Some(Phase::InPlaceUpdateFailed) => Some("its update has failed".into()),
+            _ => {
+                let ailment = node.ailment(self.machine);
+                self.status.set_health(ailment.as_deref());
+                ailment
             }
-            self.status.notes.unhealthy_since = None;
-            return;
         };
+        let Some(ailment) = ailment else { return self.status.notes.unhealthy_since = None };
         let since = *self.status.notes.unhealthy_since.get_or_insert(self.clock.now);
-        match self.machine.health_timeout {
-            Some(timeout) if self.clock.elapsed(timeout, since) && self.is_next_to_fail() => {
-                let description = format!("The node has been unhealthy for over {timeout:?}: {ailment}.");
-                self.status.set(Phase::Failed, "HealthCheck", "Failed", description);
-            }
-            _ => self.status.set(
-                Phase::Unknown,
-                "HealthCheck",
-                "Processing",
-                format!("The node is unhealthy: {ailment}."),
-            ),
+        if let Some(timeout) = self.machine.health_timeout
+            && self.clock.elapsed(timeout, since)
+            && self.is_next_to_fail()
+        {
+            let description = format!("The node has been unhealthy for over {timeout:?}: {ailment}.");
+            self.status.set(Phase::Failed, "HealthCheck", "Failed", description);
         }
     }
 
@@ -180,11 +180,16 @@ impl<'a> Life<'a> {
         };
         let Some(ours) = turn(self.machine) else { return false };
         let Some(pool) = self.machine.meta.labels.get("name") else { return true };
-        self.world.machines.iter().filter(|other| other.meta.labels.get("name") == Some(pool)).all(|other| {
-            !other.meta.is_deleting()
-                && matches!(other.status.phase, Some(Phase::Running | Phase::Unknown))
-                && turn(other).is_none_or(|theirs| ours <= theirs)
-        })
+        self.world.fleet.machines.iter().filter(|other| other.meta.labels.get("name") == Some(pool)).all(
+            |other| {
+                !other.meta.is_deleting()
+                    && !matches!(
+                        other.status.phase,
+                        None | Some(Phase::Pending | Phase::CrashLoopBackOff | Phase::Failed)
+                    )
+                    && turn(other).is_none_or(|theirs| ours <= theirs)
+            },
+        )
     }
 
     fn delete(&mut self) -> Option<Write> {
@@ -192,52 +197,33 @@ impl<'a> Life<'a> {
             self.status = self.machine.status.clone();
             return None;
         }
-        let class = self.world.classes.or_defaults(&self.machine.class);
         if let Some(node) = self.node.filter(|_| self.status.notes.powered_off.is_none()) {
-            return self.drain(node, class);
+            let draining = self.drain(node);
+            self.status.set(Phase::Terminating, "Delete", "Processing", &draining.description);
+            return draining.write(|| {
+                self.power_off();
+                Write::Status(self.status.clone())
+            });
         }
         let powered_off = self.power_off();
-        if !self.clock.elapsed(class.delete_time.0, powered_off) {
+        if !self.clock.elapsed(self.world.class_of(self.machine).delete_time.0, powered_off) {
             return None;
         }
         self.report().or_else(|| match self.node {
-            Some(node) => (!node.deleting).then_some(Write::DeleteNode),
+            Some(node) => (!node.deleting).then_some(Write::Own(Request::DeleteNode)),
             None => {
-                let pods = self.world.pods.on(&self.machine.meta.name);
+                let pods = self.world.fleet.pods.on(&self.machine.meta.name);
                 let ours = pods.filter(|_| self.status.notes.joined && !self.name_is_taken());
-                let patch = json!({"metadata": {"finalizers": self.other_finalizers()}});
-                Some(Write::Release { pods: ours.map(|pod| Target::of(&pod.base)).collect(), patch })
+                let patch = json!({"metadata": {"finalizers": self.machine.finalizers(false)}});
+                let pods = ours.map(|pod| Target::of(&pod.base)).collect();
+                Some(Write::Own(Request::Release { pods, patch }))
             }
         })
     }
 
-    fn drain(&mut self, node: &Node, class: &Spec) -> Option<Write> {
-        let Machine { meta, drain_timeout, drain_rules, flaw, status: stored, .. } = self.machine;
-        let settings = Settings {
-            limits: self.world.limits,
-            timeout: *drain_timeout,
-            force: meta.labels.get(keys::FORCE_DELETION).is_some_and(|value| value == "True"),
-            retry_interval: class.eviction_retry_interval.map(|interval| interval.0),
-        }
-        .under(drain_rules);
-        let attempts = self.world.drains.get(&meta.name)?;
-        let pods = self.world.pods.on(&meta.name).map(|pod| &pod.base).collect();
-        let view = self.world.drain_caches.view(&node.base, pods, attempts);
-        let fresh = Record { started: self.clock.now, ..Record::default() };
-        let plan = drain::plan(&view, &settings, stored.notes.drain.as_ref().unwrap_or(&fresh), self.clock);
-
-        let mut description = drain::describe(&meta.name, plan.record.started, &plan.waits);
-        description.extend(flaw.iter().map(|flaw| format!(" Ignoring {flaw}.")));
-        self.status.set(Phase::Terminating, "Delete", "Processing", description);
-        self.status.notes.drain = Some(plan.record);
-        match plan.step.filter(|_| self.status.notes == stored.notes)? {
-            Step::Cordon => Some(Write::Cordon(Box::new(node.base.clone()), attempts.clone())),
-            Step::Evict(evictions) => Some(Write::Evict(evictions, attempts.clone())),
-            Step::End(ending) => {
-                self.power_off();
-                Some(Write::EndDrain(ending, self.status.clone()))
-            }
-        }
+    pub fn drain(&mut self, node: &Node) -> Draining {
+        let retry = self.world.class_of(self.machine).eviction_retry_interval.map(|interval| interval.0);
+        self.world.fleet.drain(self.machine, node, retry, &mut self.status.notes, self.clock)
     }
 
     fn power_off(&mut self) -> Timestamp {
@@ -246,21 +232,12 @@ impl<'a> Life<'a> {
     }
 
     fn name_is_taken(&self) -> bool {
-        self.node.is_none() && self.world.nodes.get(&self.machine.meta.name).is_some()
-    }
-
-    fn other_finalizers(&self) -> Vec<&'a str> {
-        self.machine
-            .meta
-            .finalizers
-            .iter()
-            .map(String::as_str)
-            .filter(|each| *each != keys::FINALIZER)
-            .collect()
+        self.node.is_none() && self.world.fleet.nodes.get(&self.machine.meta.name).is_some()
     }
 }
 
 /// Whether a change to another machine could let this one go on.
 pub fn waits_for_others(machine: &Machine) -> bool {
-    machine.status.is(Phase::Unknown) || machine.status.operation.error_code.as_deref() == Some(OUT_OF_QUOTA)
+    machine.status.notes.unhealthy_since.is_some()
+        || machine.status.operation.error_code.as_deref() == Some(OUT_OF_QUOTA)
 }

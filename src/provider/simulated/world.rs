@@ -2,215 +2,167 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use futures::StreamExt;
-use futures::stream::{self, Stream};
 use jiff::Timestamp;
-use kube::Api;
 
-use super::class::{Classes, MachineClass};
-use super::kubelet::Pod;
-use super::lifecycle::waits_for_others;
-use super::machine::Machine;
-use super::node::Node;
-use super::{Key, Options};
-use crate::cluster::{Cluster, watch};
-use crate::model::{Change, Seen, Store};
-use crate::provider::by_node::ByNode;
-use crate::provider::drain::{self, Attempts, Limits, News};
+use super::Options;
+use super::class::Spec;
+use super::kubelet::{self, Pod};
+use super::lifecycle::{self, waits_for_others};
+use super::request::{Request, Write};
+use crate::api::keys;
+use crate::provider::clock::Clock;
+use crate::provider::differ;
+use crate::provider::fleet::{Changed, Fleet, Update};
+use crate::provider::machine::Machine;
+use crate::provider::node::Node;
 use crate::provider::queue::Queue;
-use crate::provider::watch_all;
+use crate::provider::runner::{Key, Provider};
+use crate::provider::write::Kind;
 
 pub struct World {
-    pub machines: Store<Machine>,
-    pub classes: Classes,
-    pub nodes: Store<Node>,
-    pub pods: ByNode<Pod>,
-    pub drain_caches: drain::Caches,
-    pub limits: Limits,
-    pub has_target: bool,
+    pub fleet: Fleet<Pod, Spec>,
     pub is_real_cluster: bool,
     detects_real_cluster: bool,
     /// The machines that count against a quota, including those whose VM is being asked for.
     pub vms: HashSet<String>,
-    /// An entry for each machine that is being deleted.
-    pub drains: HashMap<String, Attempts>,
     /// When each pod was first seen on its node, or first seen deleted.
     pub pod_seen: HashMap<String, Timestamp>,
     /// Each node's last heartbeat.
     pub beats: HashMap<String, Timestamp>,
     waiting_for_others: BTreeSet<String>,
-}
-
-pub enum Update {
-    Machine(Box<Change<Seen<Machine>>>),
-    Class(Box<Change<MachineClass>>),
-    Node(Box<Change<Seen<Node>>>),
-    Pod(Box<Change<Seen<Pod>>>),
-    Drain(Box<drain::Update>),
-}
-
-pub fn updates(
-    control: &Cluster,
-    target: Option<&Cluster>,
-    namespace: &str,
-) -> impl Stream<Item = Update> + use<> {
-    let client = || control.client.clone();
-    let mut watches = vec![
-        watch(Api::namespaced(client(), namespace)).map(|change| Update::Machine(change.into())).boxed(),
-        watch(Api::namespaced(client(), namespace)).map(|change| Update::Class(change.into())).boxed(),
-    ];
-    if let Some(target) = target {
-        watches.push(watch_all(target, |change| Update::Node(change.into())));
-        watches.push(watch_all(target, |change| Update::Pod(change.into())));
-        watches.push(drain::Caches::watch(target).map(|update| Update::Drain(update.into())).boxed());
-    }
-    stream::select_all(watches)
+    defaults: Spec,
 }
 
 impl World {
     pub fn new(options: &Options, has_target: bool) -> Self {
         Self {
-            machines: Store::default(),
-            classes: Classes::default(),
-            nodes: Store::default(),
-            pods: ByNode::default(),
-            drain_caches: drain::Caches::default(),
-            limits: options.limits,
-            has_target,
+            fleet: Fleet::new(options.limits, has_target),
             is_real_cluster: options.real_cluster == Some(true),
             detects_real_cluster: options.real_cluster.is_none(),
             vms: HashSet::new(),
-            drains: HashMap::new(),
             pod_seen: HashMap::new(),
             beats: HashMap::new(),
             waiting_for_others: BTreeSet::new(),
+            defaults: Spec::default(),
         }
-    }
-
-    /// Until then, nothing may be concluded from an object's absence.
-    pub fn is_live(&self) -> bool {
-        let target = self.nodes.is_live() && self.pods.all.is_live() && self.drain_caches.is_live();
-        self.machines.is_live() && self.classes.is_live && (target || !self.has_target)
     }
 
     /// Once there is a VM, its ID decides, so a machine can outlive its class.
     pub fn serves(&self, machine: &Machine) -> bool {
-        machine.has_vm() || (machine.provider_id.is_none() && self.classes.get(&machine.class).is_some())
+        machine.has_vm()
+            || (machine.provider_id.is_none() && self.fleet.classes.get(&machine.class).is_some())
     }
 
     /// The node of this name, if it is one of ours.
     pub fn machine_and_node(&self, name: &str) -> Option<(&Machine, &Node)> {
-        self.machines.get(name).zip(self.nodes.get(name)).filter(|(machine, node)| node.belongs_to(machine))
+        let Fleet { machines, nodes, .. } = &self.fleet;
+        machines.get(name).zip(nodes.get(name)).filter(|(machine, node)| machine.registered(node))
     }
 
-    pub fn apply(&mut self, update: Update, queue: &mut Queue<Key>, now: Timestamp) {
+    /// A machine that is up goes on working when its class is deleted or spoiled.
+    pub fn class(&self, name: &str) -> &Spec {
+        self.fleet.classes.get(name).and_then(|spec| spec.as_ref().ok()).unwrap_or(&self.defaults)
+    }
+
+    pub fn class_of(&self, machine: &Machine) -> &Spec {
+        self.class(self.class_name(machine))
+    }
+
+    /// An update in place changes the node's class, and leaves the Machine's.
+    fn class_name<'a>(&'a self, machine: &'a Machine) -> &'a str {
+        let node = self.machine_and_node(&machine.meta.name).map(|(_, node)| node);
+        node.and_then(|node| node.base.labels.get(keys::SIMULATED_CLASS)).unwrap_or(&machine.class)
+    }
+}
+
+impl Provider for World {
+    type Pod = Pod;
+    type Spec = Spec;
+    type Update = Update<Pod>;
+    type Request = Request;
+
+    fn fleet(&mut self) -> &mut Fleet<Pod, Spec> {
+        &mut self.fleet
+    }
+
+    fn is_live(&self) -> bool {
+        self.fleet.is_live()
+    }
+
+    fn version(&self, kind: Kind, name: &str) -> Option<&str> {
+        self.fleet.version(kind, name)
+    }
+
+    fn decide(&mut self, key: &Key, clock: &mut Clock) -> Option<Write> {
+        let write = match key {
+            Key::Machine(name) => lifecycle::tend(self, name, clock),
+            Key::Pod(id) => kubelet::tend_pod(self, id, clock).map(Write::Own),
+            Key::Heartbeat(name) => kubelet::beat(self, name, clock),
+        }?;
+        match write {
+            // Counted now, or machines created together would all get the last VM of a quota.
+            Write::Machine(_) => drop(self.vms.insert(key.name().into())),
+            Write::Own(Request::Heartbeat(_)) => drop(self.beats.insert(key.name().into(), clock.now)),
+            _ => {}
+        }
+        Some(write)
+    }
+
+    fn apply(&mut self, update: Update<Pod>, queue: &mut Queue<Key>, now: Timestamp) {
         // The machines whose kubelet has to look at all of its pods again.
-        let kubelets = match update {
-            Update::Machine(change) => self.apply_machine(*change, queue),
-            Update::Node(change) => self.apply_node(*change, queue),
-            Update::Class(change) => {
-                let classes = self.classes.apply(*change);
-                let members = self.machines.iter().filter(|machine| classes.contains(&machine.class));
-                members.map(|machine| machine.meta.name.clone()).collect()
+        let (mut kubelets, mut classes) = (vec![], vec![]);
+        self.fleet.apply(update, queue, |changed, queue| match changed {
+            Changed::Machine(before, after) => {
+                let Some(name) = after.or(before).map(|machine| &machine.meta.name) else { return };
+                if differ(before, after, |it| (&it.meta.uid, &it.class, &it.provider_id)) {
+                    kubelets.push(name.clone());
+                    self.vms.remove(name);
+                    self.vms.extend(after.filter(|machine| machine.has_vm()).map(|_| name.clone()));
+                }
+                self.waiting_for_others.remove(name);
+                self.waiting_for_others.extend(after.filter(|it| waits_for_others(it)).map(|_| name.clone()));
+                if differ(before, after, |machine| (&machine.status.phase, machine.health_timeout)) {
+                    self.waiting_for_others.iter().for_each(|other| queue.wake(Key::Machine(other.clone())));
+                }
             }
-            Update::Pod(change) => return self.apply_pod(*change, queue, now),
-            Update::Drain(update) => {
-                return self
-                    .drain_caches
-                    .apply(*update, |news| wake_drains(&news, &self.drains, &self.pods, queue));
+            Changed::Class(name) => classes.push(name),
+            Changed::Node(before, after) => {
+                let Some(name) = after.or(before).map(|node| &node.base.name) else { return };
+                queue.wake(Key::Machine(name.clone()));
+                if differ(before, after, |node| (&node.base.uid, &node.conditions)) {
+                    kubelets.push(name.clone());
+                    self.beats.remove(name);
+                }
+                let is_real = after.is_some_and(|node| !node.kubelet_version.is_empty());
+                if is_real && self.detects_real_cluster && !self.is_real_cluster {
+                    tracing::info!(
+                        node = name,
+                        "found a real kubelet; simulated nodes get a taint and send heartbeats"
+                    );
+                    self.is_real_cluster = true;
+                    kubelets.extend(self.vms.iter().cloned());
+                }
             }
-        };
+            Changed::Pod(before, after) => {
+                let Some(id) = after.or(before).map(|pod| &pod.base.id) else { return };
+                if after.is_none() {
+                    self.pod_seen.remove(id);
+                } else if differ(before, after, |pod| (&pod.base.uid, &pod.base.node, pod.base.is_deleting()))
+                {
+                    self.pod_seen.insert(id.clone(), now);
+                }
+                queue.wake(Key::Pod(id.clone()));
+            }
+        });
+        for class in classes {
+            let is_affected =
+                |it: &&Machine| it.status.notes.update_began.is_some() || self.class_name(it) == class;
+            kubelets.extend(self.fleet.machines.iter().filter(is_affected).map(|it| it.meta.name.clone()));
+        }
         for name in kubelets {
-            self.pods.on(&name).for_each(|pod| queue.wake(Key::Pod(pod.base.id.clone())));
+            self.fleet.pods.on(&name).for_each(|pod| queue.wake(Key::Pod(pod.base.id.clone())));
             queue.wake(Key::Heartbeat(name.clone()));
             queue.wake(Key::Machine(name));
         }
     }
-
-    fn apply_machine(&mut self, change: Change<Seen<Machine>>, queue: &mut Queue<Key>) -> Vec<String> {
-        let mut kubelets = vec![];
-        self.machines.apply(change, |before, after| {
-            let Some(name) = after.or(before).map(|machine| &machine.meta.name) else { return };
-            queue.wake(Key::Machine(name.clone()));
-            if differ(before, after, |machine| (&machine.meta.uid, &machine.class, &machine.provider_id)) {
-                kubelets.push(name.clone());
-                self.vms.remove(name);
-                self.vms.extend(after.filter(|machine| machine.has_vm()).map(|_| name.clone()));
-            }
-            if after.is_some_and(|machine| machine.meta.is_deleting()) {
-                self.drains.entry(name.clone()).or_default();
-            } else {
-                self.drains.remove(name);
-            }
-            self.waiting_for_others.remove(name);
-            self.waiting_for_others.extend(after.filter(|it| waits_for_others(it)).map(|_| name.clone()));
-            if differ(before, after, |machine| (&machine.status.phase, machine.health_timeout)) {
-                self.waiting_for_others.iter().for_each(|other| queue.wake(Key::Machine(other.clone())));
-            }
-        });
-        kubelets
-    }
-
-    fn apply_node(&mut self, change: Change<Seen<Node>>, queue: &mut Queue<Key>) -> Vec<String> {
-        let mut kubelets = vec![];
-        self.nodes.apply(change, |before, after| {
-            let Some(name) = after.or(before).map(|node| &node.base.name) else { return };
-            queue.wake(Key::Machine(name.clone()));
-            if differ(before, after, |node| (&node.base.uid, &node.conditions)) {
-                kubelets.push(name.clone());
-                self.beats.remove(name);
-            }
-            if self.detects_real_cluster
-                && !self.is_real_cluster
-                && after.is_some_and(|it| it.has_real_kubelet)
-            {
-                tracing::info!(
-                    node = name,
-                    "found a real kubelet; simulated nodes get a taint and send heartbeats"
-                );
-                self.is_real_cluster = true;
-                kubelets.extend(self.vms.iter().cloned());
-            }
-        });
-        kubelets
-    }
-
-    /// Takes in the answers to a drain's requests.
-    pub fn attempted(&mut self, node: &str, attempts: Attempts, queue: &mut Queue<Key>) {
-        if let Some(drain) = self.drains.get_mut(node) {
-            *drain = attempts;
-        }
-        self.drain_caches.release(node, |news| wake_drains(&news, &self.drains, &self.pods, queue));
-    }
-
-    fn apply_pod(&mut self, change: Change<Seen<Pod>>, queue: &mut Queue<Key>, now: Timestamp) {
-        self.pods.apply(change, |before, after| {
-            for node in before.into_iter().chain(after).filter_map(|pod| pod.base.node.as_ref()) {
-                if self.drains.contains_key(node) {
-                    queue.wake(Key::Machine(node.clone()));
-                }
-            }
-            let Some(id) = after.or(before).map(|pod| &pod.base.id) else { return };
-            if after.is_none() {
-                self.pod_seen.remove(id);
-            } else if differ(before, after, |pod| (&pod.base.uid, &pod.base.node, pod.base.is_deleting())) {
-                self.pod_seen.insert(id.clone(), now);
-            }
-            queue.wake(Key::Pod(id.clone()));
-        });
-    }
-}
-
-fn wake_drains(news: &News, drains: &HashMap<String, Attempts>, pods: &ByNode<Pod>, queue: &mut Queue<Key>) {
-    for node in drains.keys().filter(|node| news.concerns(node, pods.on(node).map(|pod| &pod.base))) {
-        queue.wake(Key::Machine(node.clone()));
-    }
-}
-
-fn differ<'a, T, P: PartialEq>(
-    before: Option<&'a T>,
-    after: Option<&'a T>,
-    part: impl Fn(&'a T) -> P,
-) -> bool {
-    before.map(&part) != after.map(&part)
 }

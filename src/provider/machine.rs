@@ -13,7 +13,9 @@ use crate::api::{self, DrainRules, LastOperation, Phase, keys};
 use crate::model::{Meta, Object, Readable};
 use crate::provider::drain;
 
-const PROVIDER_ID: &str = "simulated://";
+/// The type of the operation while a node is updated in place.
+pub const UPDATE: &str = "InPlaceUpdate";
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const NODE_CONDITIONS: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
@@ -27,6 +29,7 @@ pub struct Machine {
     pub template: Option<NodeTemplate>,
     pub creation_timeout: Duration,
     pub health_timeout: Option<Duration>,
+    pub update_timeout: Duration,
     pub drain_timeout: Option<Duration>,
     /// Its pool's. They count as not set if they cannot be read.
     pub drain_rules: DrainRules,
@@ -46,7 +49,7 @@ pub struct Status {
     pub notes: Notes,
 }
 
-/// The whole state of a simulated VM, kept as JSON in `status.lastKnownState`.
+/// What a provider remembers, as JSON in `status.lastKnownState`. It is the whole state of a simulated VM.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -56,6 +59,7 @@ pub struct Notes {
     pub joined: bool,
     pub unhealthy_since: Option<Timestamp>,
     pub drain: Option<drain::Record>,
+    pub update_began: Option<Timestamp>,
     pub powered_off: Option<Timestamp>,
 }
 
@@ -82,6 +86,7 @@ impl Object for Machine {
             provider_id: text(&spec["providerID"]),
             template: template.ok(),
             drain_timeout: timeout("drainTimeout"),
+            update_timeout: timeout("inPlaceUpdateTimeout").unwrap_or(UPDATE_TIMEOUT),
             creation_timeout: timeout("creationTimeout").unwrap_or(CREATION_TIMEOUT),
             health_timeout: Some(timeout("healthTimeout").unwrap_or(HEALTH_TIMEOUT))
                 .filter(|_| spec["disableHealthTimeout"] != true),
@@ -105,14 +110,14 @@ impl Object for Machine {
 }
 
 impl Machine {
-    /// The provider ID is the VM: there is nothing else to it.
-    pub fn has_vm(&self) -> bool {
-        self.provider_id.as_ref().is_some_and(|id| id.starts_with(PROVIDER_ID))
+    pub fn node_name(&self) -> Option<&str> {
+        self.meta.labels.get(keys::NODE_NAME).map(String::as_str)
     }
 
-    pub fn vm_id(&self) -> String {
-        let Meta { namespace, name, .. } = &self.meta;
-        self.provider_id.clone().unwrap_or_else(|| format!("{PROVIDER_ID}{namespace}/{name}"))
+    /// Its finalizers, with or without the provider's.
+    pub fn finalizers(&self, with_ours: bool) -> Vec<&str> {
+        let others = self.meta.finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
+        others.chain(with_ours.then_some(keys::FINALIZER)).collect()
     }
 
     pub fn reference(&self) -> ObjectReference {
@@ -140,6 +145,30 @@ impl Status {
             description: Some(description.into()),
             ..LastOperation::default()
         };
+    }
+
+    pub fn updating(&mut self, description: &str) {
+        self.set(Phase::InPlaceUpdating, UPDATE, "Processing", description);
+    }
+
+    pub fn update_failed(&mut self, reason: &str) {
+        self.set(Phase::InPlaceUpdateFailed, UPDATE, "Failed", format!("The update has failed. {reason}"));
+    }
+
+    /// Running or Unknown, by what ails the node.
+    pub fn set_health(&mut self, ailment: Option<&str>) {
+        match ailment {
+            Some(ailment) => {
+                self.set(
+                    Phase::Unknown,
+                    "HealthCheck",
+                    "Processing",
+                    format!("The node is unhealthy: {ailment}."),
+                );
+            }
+            None if self.is(Phase::Running) => {}
+            None => self.set(Phase::Running, "HealthCheck", "Successful", "The node is healthy."),
+        }
     }
 
     /// The merge patch that leads here. Each update time moves only with its own part.
