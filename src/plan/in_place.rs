@@ -137,7 +137,9 @@ pub fn aim<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         return;
     }
     for member in pool.members().filter(|member| !member.is_leaving() && !is_over(pool, member)) {
-        let Some(order) = member.node.and_then(|node| order(cx, pool, node, draft)) else { continue };
+        // An agent that has timed out may yet finish what it was told first.
+        let node = member.node.filter(|node| node.update.outcome.is_some() || !node.update.has_begun());
+        let Some(order) = node.and_then(|node| order(cx, pool, node, draft)) else { continue };
         let is_due = match (member.progress(), member.order()) {
             (Some(Progress::Draining | Progress::Failed), Some(old)) => old.attempt != order.attempt,
             (Some(Progress::Draining), None) => true,

@@ -2,6 +2,7 @@
 //! the nodes that are in progress.
 
 use ahash::HashSet;
+use jiff::SignedDuration;
 
 use super::capacity::{kept, trim};
 use super::rolling::Queue;
@@ -10,6 +11,9 @@ use crate::model::{Node, Readiness};
 
 /// However large the pool, a bad upgrade reaches no more nodes than this before the first result is in.
 pub const MOST_IN_PROGRESS: usize = 50;
+
+/// Until then it is no news that a machine has no node.
+const JOINING: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn queue<'p, 'a>(
     cx: &Context,
@@ -55,8 +59,9 @@ pub fn queue<'p, 'a>(
     });
 
     if due.is_empty() && in_progress == 0 {
+        let is_overdue = |it: &&&Member| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING;
         let name = |member: &&Member| member.machine.node_name().unwrap_or(member.name()).to_owned();
-        let nodes: Vec<_> = unreachable.iter().map(name).collect();
+        let nodes: Vec<_> = unreachable.iter().filter(is_overdue).map(name).collect();
         in_the_way.retain(|node| !nodes.contains(node));
         draft.waits.extend((!nodes.is_empty()).then_some(Wait::Unreachable { nodes }));
         draft.waits.extend((!in_the_way.is_empty()).then_some(Wait::ControlPlane { nodes: in_the_way }));

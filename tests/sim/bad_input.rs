@@ -47,8 +47,8 @@ fn a_bad_spec_names_its_field_stops_no_other_pool_and_can_be_deleted() {
     SelectingAll: spec.selector is invalid: it is empty, so it would select everything; add matchLabels
     InvalidSpec: spec.selector is invalid: "name=other" does not match spec.template.metadata.labels
     InvalidSpec: spec.selector is invalid: Invalid expression operator
-    InvalidSpec: spec.strategy.type is invalid: "Rolling" is not RollingUpdate or Recreate
-    UnsupportedStrategy: spec.strategy.type is InPlaceUpdate, which landfall cannot do; the pool is left as it is
+    InvalidSpec: spec.strategy.type is invalid: "Rolling" is not RollingUpdate, Recreate or InPlaceUpdate
+    InvalidSpec: spec.strategy.inPlaceUpdate.orchestrationType is invalid: "auto" is not Auto or Manual
     InvalidSpec: spec.strategy.rollingUpdate.maxSurge is invalid: "10" is not a count without quotes (2) or a whole percentage (25%)
     InvalidSpec: spec.strategy.rollingUpdate.maxUnavailable is invalid: -1 is negative
     InvalidSpec: spec.strategy.rollingUpdate.maxSurge is invalid: invalid value: integer `99999999999`, expected a 32-bit integer

@@ -32,7 +32,23 @@ fn each_node_is_updated_and_its_machine_changes_sets() {
         assert_eq!((sim.machines(), sim.cordoned()), (vec!["a1", "a2", "a3"], vec![]));
     };
     let prepare = || sidecar(3, json!({"maxUnavailable": 1})).with(App::new("shop", 3));
-    insta::assert_snapshot!(with_every_crash(prepare, story), @"");
+    insta::assert_snapshot!(with_every_crash(prepare, story), @"
+    0:00 user    class b
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 3.
+    0:00 taint   a1 a2 a3
+    0:00 select  a1 to b
+    0:34 finish  a1
+    0:34 untaint a1
+    0:34 evict   1 from a3
+    0:39 select  a3 to b
+    0:39 evict   2 from a2
+    1:09 finish  a3
+    1:09 untaint a3
+    1:09 select  a2 to b
+    1:39 finish  a2
+    1:39 untaint a2
+    1:40 event   RolloutComplete: Rolled to revision 2 in 1m 40s. Evictions: 4. Replacements on current nodes: 3, on outdated nodes: 1. Pods moved more than once: 1.
+    ");
 }
 
 #[test]
@@ -41,7 +57,20 @@ fn the_surge_makes_new_machines_and_as_many_old_ones_go() {
         sim.set_class("b");
         finish(sim, "b");
     };
-    insta::assert_snapshot!(with_every_crash(|| sidecar(3, json!({"maxSurge": 1, "maxUnavailable": 0})), story), @"");
+    insta::assert_snapshot!(with_every_crash(|| sidecar(3, json!({"maxSurge": 1, "maxUnavailable": 0})), story), @"
+    0:00 user    class b
+    0:00 create  b4
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 3.
+    0:00 taint   a1 a2 a3
+    1:00 select  a1 to b
+    1:30 finish  a1
+    1:30 untaint a1
+    1:30 select  a2 to b
+    2:00 finish  a2
+    2:00 untaint a2
+    2:00 delete  a3
+    2:10 event   RolloutComplete: Rolled to revision 2 in 2m 10s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    ");
 }
 
 #[test]
@@ -73,7 +102,26 @@ fn scaling_in_mid_rollout_adds_new_machines_and_takes_old_ones() {
     sim.run_for(65);
     sim.scale(4);
     finish(&mut sim, "b");
-    insta::assert_snapshot!(sim.transcript, @"");
+    insta::assert_snapshot!(sim.transcript, @"
+    0:00 user    class b
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 4.
+    0:00 taint   a1 a2 a3 a4
+    0:00 select  a1 to b
+    0:30 finish  a1
+    0:30 untaint a1
+    0:30 select  a2 to b
+    0:40 user    replicas 5
+    0:40 create  b5
+    1:00 finish  a2
+    1:00 untaint a2
+    1:40 select  a3 to b
+    1:45 user    replicas 4
+    1:45 delete  a3
+    1:45 select  a4 to b
+    2:15 finish  a4
+    2:15 untaint a4
+    2:16 event   RolloutComplete: Rolled to revision 2 in 2m 16s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    ");
 }
 
 #[test]
@@ -98,7 +146,29 @@ fn a_rollback_undoes_the_nodes_that_were_changed_and_no_other() {
         assert!(!sim.transcript.all("select").contains(&"a3 to a"));
     };
     with_every_crash(|| sidecar(3, json!({})), story);
-    insta::assert_snapshot!(with_every_crash(|| hosts(3, 1), story), @"");
+    insta::assert_snapshot!(with_every_crash(|| hosts(3, 1), story), @r#"
+    0:00 user    class b
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 3.
+    0:00 taint   a1 a2 a3
+    0:00 select  a1 to b
+    0:30 finish  a1
+    0:30 untaint a1
+    0:30 select  a2 to b
+    0:31 user    roll back to "previous"
+    0:31 event   DeploymentRollback: Rolled back to revision 1 (class a).
+    0:31 untaint a3
+    0:31 event   RolloutStarted: Rolling to revision 3 (class a). Machines to update: 2.
+    0:31 event   RolloutAbandoned: Left revision 2 unfinished. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    0:31 taint   a1
+    1:00 finish  a2
+    1:00 select  a1 to a
+    1:30 finish  a1
+    1:30 untaint a1
+    1:30 select  a2 to a
+    2:00 finish  a2
+    2:00 untaint a2
+    2:01 event   RolloutComplete: Rolled to revision 3 in 1m 30s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    "#);
 }
 
 #[test]
@@ -136,7 +206,23 @@ fn the_next_node_starts_when_any_one_finishes() {
     sim.label("a1", "update-seconds", "100");
     sim.set_class("b");
     finish(&mut sim, "b");
-    insta::assert_snapshot!(sim.transcript, @"");
+    insta::assert_snapshot!(sim.transcript, @"
+    0:00 user    class b
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 4.
+    0:00 taint   a1 a2 a3 a4
+    0:00 select  a1 to b, a2 to b
+    0:30 finish  a2
+    0:30 untaint a2
+    0:30 select  a3 to b
+    1:00 finish  a3
+    1:00 untaint a3
+    1:00 select  a4 to b
+    1:30 finish  a4
+    1:30 untaint a4
+    1:40 finish  a1
+    1:40 untaint a1
+    1:41 event   RolloutComplete: Rolled to revision 2 in 1m 41s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    ");
 }
 
 #[test]
@@ -173,7 +259,25 @@ fn in_a_mixed_pool_the_control_plane_goes_first_and_singly() {
     ["a4", "a5"].iter().for_each(|node| sim.label(node, CONTROL_PLANE, ""));
     sim.set_class("b");
     finish(&mut sim, "b");
-    insta::assert_snapshot!(sim.transcript, @"");
+    insta::assert_snapshot!(sim.transcript, @"
+    0:00 user    class b
+    0:00 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 5.
+    0:00 taint   a1 a2 a3 a4 a5
+    0:00 select  a4 to b
+    0:30 finish  a4
+    0:30 untaint a4
+    0:30 select  a5 to b
+    1:00 finish  a5
+    1:00 untaint a5
+    1:00 select  a1 to b, a2 to b, a3 to b
+    1:30 finish  a1
+    1:30 untaint a1
+    1:30 finish  a2
+    1:30 untaint a2
+    1:30 finish  a3
+    1:30 untaint a3
+    1:31 event   RolloutComplete: Rolled to revision 2 in 1m 31s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    ");
 }
 
 #[test]
@@ -217,7 +321,22 @@ fn failures_keep_their_places_and_stop_the_rollout_until_it_is_rolled_back() {
         assert!(sim.cordoned().is_empty());
     };
     with_every_crash(|| sidecar(4, json!({"maxUnavailable": 2})), story);
-    insta::assert_snapshot!(with_every_crash(|| hosts(4, 2), story), @"");
+    insta::assert_snapshot!(with_every_crash(|| hosts(4, 2), story), @r#"
+    0:00 user    class broken
+    0:00 event   RolloutStarted: Rolling to revision 2 (class broken). Machines to update: 4.
+    0:00 taint   a1 a2 a3 a4
+    0:00 select  a1 to broken, a2 to broken
+    0:30 event   UpdatesFailed: The update has failed on a1, a2. A failed node stays cordoned. Mend it and run `landfall retry`, or roll back.
+    2:00 user    roll back to "previous"
+    2:00 event   DeploymentRollback: Rolled back to revision 1 (class a).
+    2:00 select  a1 to a, a2 to a
+    2:00 untaint a3 a4
+    2:00 event   RolloutStarted: Rolling to revision 3 (class a). Machines to update: 2.
+    2:00 event   RolloutAbandoned: Left revision 2 unfinished. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    2:30 untaint a1 a2
+    2:30 finish  a1 a2
+    2:31 event   RolloutComplete: Rolled to revision 3 in 31s. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    "#);
 }
 
 #[test]
@@ -265,7 +384,19 @@ fn a_host_that_joins_on_an_old_version_waits_its_turn() {
     sim.begin();
     sim.scale(4);
     finish(&mut sim, "b");
-    insta::assert_snapshot!(sim.transcript, @"");
+    insta::assert_snapshot!(sim.transcript, @"
+    0:00 user    replicas 4
+    0:00 create  b3 b4
+    0:01 event   RolloutStarted: Rolling to revision 2 (class b). Machines to update: 2.
+    1:00 taint   b3 b4
+    1:00 select  b3 to b
+    1:30 untaint b3
+    1:30 finish  b3
+    1:30 select  b4 to b
+    2:00 untaint b4
+    2:00 finish  b4
+    2:01 event   RolloutComplete: Rolled to revision 2 in 2m. Evictions: 0. Replacements on current nodes: 0, on outdated nodes: 0. Pods moved more than once: 0.
+    ");
 }
 
 #[test]

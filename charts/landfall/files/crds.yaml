@@ -1216,6 +1216,9 @@ spec:
                 minimum: 0
                 pattern: ^[0-9]{1,4}%$
                 x-kubernetes-int-or-string: true
+              drain:
+                description: "For the built-in providers: false updates a node in place with its pods still on it."
+                type: boolean
               drainTimeout:
                 description: "For the built-in providers: when a drain passes disruption budgets. A machine's own value wins."
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
