@@ -29,6 +29,7 @@ pub struct Condition {
 
 impl Condition {
     pub const AVAILABLE: &str = "Available";
+    pub const FROZEN: &str = "Frozen";
     pub const PROGRESSING: &str = "Progressing";
     pub const REPLICA_FAILURE: &str = "ReplicaFailure";
     pub const WAITING: &str = "Waiting";

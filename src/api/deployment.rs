@@ -106,7 +106,7 @@ pub struct MachineDeploymentStatus {
     pub available_replicas: i32,
     /// Machines that the sets should have and that are not available.
     pub unavailable_replicas: i32,
-    pub preserved_failed_replicas: Option<i32>,
+    pub preserved_failed_replicas: i32,
     /// Raised when the name for a new set is taken, which gives it another name.
     pub collision_count: Option<i32>,
     pub failed_machines: Vec<FailedMachine>,

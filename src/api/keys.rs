@@ -7,6 +7,8 @@ pub const ORPHAN_FINALIZER: &str = "orphan";
 
 // Labels of sets and machines.
 pub const TEMPLATE_HASH: &str = "machine-template-hash";
+/// Also on their deployment.
+pub const FREEZE: &str = "freeze";
 pub const NODE_NAME: &str = "node";
 pub const FORCE_DELETION: &str = "force-deletion";
 
@@ -23,11 +25,15 @@ pub const RESTARTED_AT: &str = "landfall.dev/restarted-at";
 pub const POLICY: &str = "landfall.dev/policy";
 pub const RESUME: &str = "landfall.dev/resume";
 pub const ROLLED_BACK: &str = "landfall.dev/rolled-back";
-const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
+pub const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// On a machine: its pool's settings for the built-in providers' drain.
 pub const DRAIN_RULES: &str = "landfall.dev/drain-rules";
+
+// Annotations of a machine. The first may be on its node instead.
+pub const PRESERVE: &str = "node.machine.sapcloud.io/preserve";
+pub const PRESERVE_FROM_NODE: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
 
 // Labels of a pod that has been released from its ReplicaSet.
 pub const RELEASED_HASH: &str = "landfall.dev/released-hash";

@@ -52,8 +52,8 @@ pub struct MachineSetStatus {
     pub ready_replicas: i32,
     /// Machines that are Running or Available.
     pub available_replicas: i32,
-    pub preserved_failed_replicas: Option<i32>,
-    pub auto_preserve_failed_machine_count: Option<i32>,
+    pub preserved_failed_replicas: i32,
+    pub auto_preserve_failed_machine_count: i32,
     pub failed_machines: Vec<FailedMachine>,
     pub last_operation: Option<LastOperation>,
     #[serde(rename = "machineSetCondition")]

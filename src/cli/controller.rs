@@ -99,7 +99,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let daemon = flags.daemon.start(LEASE).await?;
     let (control, target) = (daemon.control.clone(), daemon.target.clone());
     let hold_autoscaler = flags.autoscaler_scaledown_annotation_during_rollout;
-    let options = Options { steering, move_ahead, hold_autoscaler, has_target: target.is_some() };
+    let options =
+        Options { steering, move_ahead, hold_autoscaler, has_target: target.is_some(), ..Options::default() };
     let vitals = Arc::new(Vitals::new(Engine::new(options), daemon.standing(), &control, target.as_ref())?);
 
     let listener = TcpListener::bind((address, port)).await;

@@ -108,6 +108,7 @@ pub struct Machine {
     /// Lower goes first.
     pub priority: i32,
     pub marked_for_deletion: Option<Timestamp>,
+    pub preserved_until: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -135,6 +136,7 @@ impl Object for Machine {
             settings: Settings::of(&spec),
             provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
             phase: status.current_status.phase,
+            preserved_until: status.current_status.preserve_expiry_time.map(|time| time.0),
             failure,
             priority: meta.annotation(keys::PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(3),
             marked_for_deletion: meta

@@ -21,6 +21,7 @@ pub struct Node {
     /// The value of the autoscaler's annotation, whoever set it.
     pub scale_down_disabled: Option<String>,
     pub has_annotations: bool,
+    pub preserve: Option<String>,
     pub update: InPlace,
     /// The machine that stands for it, if it is a host.
     pub host_of: Option<String>,
@@ -87,6 +88,7 @@ impl Object for Node {
             update,
             has_annotations: !meta.annotations.is_empty(),
             scale_down_disabled: meta.annotations.remove(keys::SCALE_DOWN_DISABLED),
+            preserve: meta.annotations.remove(keys::PRESERVE),
             host_of: meta.annotations.remove(keys::HOST_OF),
             name: meta.name,
             uid: meta.uid,

@@ -7,7 +7,7 @@ use ahash::HashSet;
 
 use super::gate::Gate;
 use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Wait};
-use super::{autoscaler, canary, failures, forced, halt, rolling, victims, window};
+use super::{autoscaler, canary, failures, forced, freeze, halt, rolling, victims, window};
 use crate::api::{Phase, keys};
 use crate::model::{Cause, Deployment, Meta};
 
@@ -26,6 +26,9 @@ pub fn keep<'a>(
     explain_hold(pool, draft);
     let Some(grower) = grower(pool) else { return };
     trim(&grower.members, goal.replicas, &named, draft);
+    if goal.replicas == 0 {
+        pool.members().for_each(|member| draft.delete(member));
+    }
     let missing = if pool.hold.is_some() || pool.current().is_none() {
         hold(pool, goal, &mut named, draft)
     } else {
@@ -37,8 +40,10 @@ pub fn keep<'a>(
         }
         missing(cx, pool, goal, draft)
     };
-    let added = missing.min(headroom(pool, goal, grower));
-    create(grower, added, draft);
+    // A halted pool that is whole has room for a probe.
+    let probed = pool.current().filter(|_| missing == 0 && failures::wants_probe(cx, pool, goal));
+    let (grower, missing) = probed.map_or((grower, missing), |current| (current, 1));
+    let added = create(cx, pool, grower, missing.min(headroom(pool, goal, grower)), draft);
     explain_unready(cx, pool, grower, draft);
 
     for group in pool.groups.iter().filter(|group| !group.set.meta.is_deleting()) {
@@ -125,7 +130,7 @@ pub fn heal<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         // In mid-rollout the surge may be used up, so a replacement waits until its place is free.
         let is_mixed = pool.members().count() > group.members.len();
         let taken = if is_mixed { group.members.len() } else { kept(&group.members, draft) };
-        create(group, group.set.replicas().saturating_sub(taken), draft);
+        create(cx, pool, group, group.set.replicas().saturating_sub(taken), draft);
     }
 }
 
@@ -143,6 +148,7 @@ fn delete_doomed<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     let members = pool.groups.iter().filter(|group| group.goal.is_ok()).flat_map(|group| &group.members);
     for member in members.filter(|member| !member.is_leaving()) {
         let has_failed = member.machine.is(&Phase::Failed)
+            && !member.is_preserved_failure()
             && !may_be_an_outage(member)
             && !failures::is_uncounted(pool, member, draft);
         if has_failed || autoscaler::has_marked(member) {
@@ -168,15 +174,28 @@ pub fn trim<'p, 'a: 'p>(
     }
 }
 
-fn create<'a>(group: &Group<'a>, count: usize, draft: &mut Draft<'a>) {
-    if group.goal.is_ok() {
-        (0..count.min(MAX_CREATES)).for_each(|_| draft.push(Action::CreateMachine(group.set)));
+/// Returns how many the set is to get. They may take several passes.
+fn create<'a>(
+    cx: &Context,
+    pool: &Pool<'a>,
+    group: &Group<'a>,
+    count: usize,
+    draft: &mut Draft<'a>,
+) -> usize {
+    if count == 0 || group.goal.is_err() || freeze::holds(cx, pool, group, draft) {
+        return 0;
     }
+    (0..count.min(MAX_CREATES)).for_each(|_| draft.push(Action::CreateMachine(group.set)));
+    count
 }
 
 fn explain_unready(cx: &Context, pool: &Pool, grower: &Group, draft: &mut Draft) {
-    let unready: Vec<_> =
-        grower.members.iter().filter(|member| draft.spares(member) && !member.serves).collect();
+    let unready = grower.members.iter().filter(|member| draft.spares(member) && !member.serves);
+    let (preserved, unready): (Vec<&Member>, Vec<_>) =
+        unready.partition(|member| member.is_preserved_failure());
+    if !preserved.is_empty() && pool.is_rolling() {
+        draft.waits.push(Wait::Preserved { machines: preserved.iter().map(|it| it.name().into()).collect() });
+    }
     let Some(since) = unready.iter().map(|member| member.machine.meta.created).min() else { return };
     let failed = unready.iter().find_map(|member| Some((member.name(), member.machine.failure.as_ref()?)));
     draft.waits.push(match failed {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ahash::{HashMap, HashSet};
+use jiff::Timestamp;
 
 use super::{Action, Edit, Member, Note, Step, Target, Wait};
 use crate::model::{Kind, Node, Order, Record, Set};
@@ -20,6 +21,8 @@ pub(super) struct Draft<'a> {
     pub unsettled: bool,
     pub collision_count: Option<i32>,
     pub deadline_runs: bool,
+    /// When the passing of time alone calls for a step.
+    pub wake_at: Option<Timestamp>,
     edits: BTreeMap<(Kind, &'a str), Change<'a>>,
     deleted: HashSet<&'a str>,
     selected: HashSet<&'a str>,
@@ -39,6 +42,14 @@ impl<'a> Draft<'a> {
 
     pub fn push(&mut self, action: Action<'a>) {
         self.steps.push(action.into());
+    }
+
+    pub fn wake_by(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    pub fn creates_machines(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::CreateMachine(_)))
     }
 
     pub fn delete(&mut self, member: &Member<'a>) {

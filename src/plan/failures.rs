@@ -2,12 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Context, Draft, Goal, Member, Pool};
+use super::{Context, Draft, Goal, Member, Pool, Wait};
 use crate::api::Phase;
-use crate::model::Record;
+use crate::model::{Cause, Record};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(30);
 const LAST_RETRY: SignedDuration = SignedDuration::from_mins(10);
+const PROBE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// A boot and the usual health timeout, with time to spare.
 const INFANCY: SignedDuration = SignedDuration::from_mins(30);
 /// The names go in an annotation.
@@ -32,8 +33,8 @@ pub fn is_uncounted(pool: &Pool, member: &Member, draft: &Draft) -> bool {
 fn is_charged(cx: &Context, member: &Member) -> bool {
     let failure = member.machine.failure.as_ref();
     let lacks_quota = failure.is_some_and(|it| it.error_code.as_deref() == Some("ResourceExhausted"));
-    let has_served = failure.is_some_and(|it| it.kind.as_deref() == Some("HealthCheck"))
-        && cx.since(member.machine.meta.created) > INFANCY;
+    let has_served =
+        member.machine.has_failed_health_check() && cx.since(member.machine.meta.created) > INFANCY;
     member.machine.is(&Phase::Failed) && !member.is_leaving() && !lacks_quota && !has_served
 }
 
@@ -49,6 +50,17 @@ pub fn retry_at(cx: &Context, record: &Record) -> Option<Timestamp> {
     let doublings = charged(record).checked_sub(1)?.min(10);
     let retry_at = record.last_failure?.checked_add((FIRST_RETRY * (1 << doublings)).min(LAST_RETRY)).ok()?;
     (retry_at > cx.now).then_some(retry_at)
+}
+
+/// Whether a rollout that failed machines have halted should try one more. Nothing else could show that the
+/// cloud has recovered.
+pub fn wants_probe(cx: &Context, pool: &Pool, goal: &Goal) -> bool {
+    let Some(halt) = pool.halt().filter(|halt| halt.cause == Cause::Machines) else { return false };
+    let last_try = pool.stored_record().and_then(|record| record.last_failure).unwrap_or(halt.since);
+    matches!(pool.hold, Some(Wait::Halted { .. }))
+        && pool.renewed().count() < goal.replicas
+        && pool.renewed().all(|member| member.serves)
+        && cx.since(last_try.max(halt.since)) >= PROBE_AFTER
 }
 
 fn charged(record: &Record) -> usize {

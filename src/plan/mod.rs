@@ -10,6 +10,7 @@ mod draft;
 mod failures;
 mod fence;
 mod forced;
+mod freeze;
 mod gate;
 mod goal;
 mod halt;
@@ -18,7 +19,9 @@ mod moves;
 mod ownership;
 mod policy;
 mod pool;
+mod preserve;
 mod record;
+mod restore;
 mod revisions;
 mod rollback;
 mod rolling;
@@ -76,7 +79,10 @@ pub struct PoolPlan<'a> {
 pub fn plan<'a>(snapshot: &Snapshot<'a>, now: Timestamp) -> Vec<PoolPlan<'a>> {
     let cx = Context::new(snapshot, now);
     let mut pools = pool::assemble(snapshot);
-    pools.iter_mut().for_each(conditions::apply);
+    for pool in &mut pools {
+        conditions::apply(pool);
+        preserve::apply(&cx, pool);
+    }
     turns::decide(&cx, &mut pools);
     pools.into_iter().map(|pool| plan_pool(&cx, pool)).collect()
 }
@@ -84,7 +90,10 @@ pub fn plan<'a>(snapshot: &Snapshot<'a>, now: Timestamp) -> Vec<PoolPlan<'a>> {
 /// The rules, in their order.
 fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
     let mut draft = Draft::new(record::open(cx, &pool));
-    ownership::tend(cx, &pool, &mut draft);
+    match restore::waits_until(cx, &pool) {
+        Some(until) => (draft.unsettled, draft.wake_at) = (true, Some(until)),
+        None => ownership::tend(cx, &pool, &mut draft),
+    }
     match pool.deployment {
         _ if draft.unsettled => {}
         Some(deployment) if deployment.meta.is_deleting() => {}
@@ -92,6 +101,8 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
         None => capacity::keep_lone_set(cx, &pool, &mut draft),
     }
     in_place::finish(&pool, &mut draft);
+    preserve::annotate(cx, &pool, &mut draft);
+    freeze::label(&pool, &mut draft);
     settings::pass_on(&pool, &mut draft);
     stand_ins::finish(cx, &pool, &mut draft);
     steering::mark(cx, &pool, &mut draft);
@@ -111,12 +122,13 @@ fn plan_pool<'a>(cx: &Context<'a>, pool: Pool<'a>) -> PoolPlan<'a> {
     let has_drain_to_explain =
         first_drain.is_some_and(|since| pool.is_rolling() || cx.since(since) >= blockers::SLOW_DRAIN);
     let is_timed = is_moving || has_released || first_drain.is_some() || draft.deadline_runs;
+    match pool.hold {
+        _ if is_timed => draft.wake_by(cx.now + TICK),
+        Some(Wait::OutsideWindow { opens }) => draft.wake_by(opens),
+        _ => {}
+    }
     PoolPlan {
-        wake_at: match pool.hold {
-            _ if is_timed => Some(cx.now + TICK),
-            Some(Wait::OutsideWindow { opens }) => Some(opens),
-            _ => None,
-        },
+        wake_at: draft.wake_at,
         needs_workloads: is_moving || has_released || has_drain_to_explain,
         follows_workloads: draft.follows_pods || draft.fence || (is_moving && !pool.is_rolling()),
         record: draft.record.take(),
@@ -150,5 +162,5 @@ fn plan_deployment<'a>(cx: &Context<'a>, pool: &Pool<'a>, deployment: &'a Deploy
     }
     canary::soak(cx, pool, goal, &gate, draft);
     capacity::keep(cx, pool, deployment, goal, gate, draft);
-    revisions::prune(pool, goal, draft);
+    revisions::prune(cx, pool, deployment, goal, draft);
 }

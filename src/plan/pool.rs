@@ -1,9 +1,11 @@
 //! Sorting the caches into pools.
 
 use ahash::{HashMap, HashMapExt};
+use jiff::Timestamp;
 use kube::core::SelectorExt;
 
 use super::goal::invalid;
+use super::preserve::Preservation;
 use super::{Effective, Goal, Invalid, Snapshot, Target, Wait};
 use crate::api::{Phase, Strategy};
 use crate::model::{Deployment, Halt, Machine, Meta, Node, Record, Set};
@@ -31,6 +33,8 @@ pub struct Pool<'a> {
     pub transfers: Vec<(Target<'a>, Option<Target<'a>>)>,
     /// The nodes of machines that no set owns. Only the last pool, which has nothing else, has any.
     pub unowned_nodes: Vec<&'a Node>,
+    /// When the last machine came that its deployment selects and no set does.
+    pub newest_stray: Option<Timestamp>,
     current: Option<usize>,
 }
 
@@ -51,6 +55,7 @@ pub struct Member<'a> {
     pub serves: bool,
     /// It is what the deployment's template asks for. A host in the current set may be at another version.
     pub is_wanted: bool,
+    pub preservation: Option<Preservation>,
 }
 
 impl<'a> Member<'a> {
@@ -139,6 +144,13 @@ impl<'a> Pool<'a> {
         self.deployment.is_some() && self.members().any(|member| !member.is_new())
     }
 
+    /// Whether a set makes the machines that the deployment's template asks for.
+    pub fn fits(&self, set: &Set) -> bool {
+        let templates = set.template().zip(self.deployment.and_then(|it| it.spec.as_ref().ok()));
+        !set.meta.is_deleting()
+            && templates.is_some_and(|(own, spec)| own.makes_same_machines(&spec.template))
+    }
+
     pub fn is_current(&self, set: &Set) -> bool {
         self.current().is_some_and(|current| std::ptr::eq(current.set, set))
     }
@@ -171,12 +183,15 @@ impl<'a> Pool<'a> {
         self.outdated().next().is_some()
     }
 
-    /// Whether it has the machines that it should have, all available, and no other.
+    /// Whether it has the machines that it should have, all available or preserved, and no other.
     pub fn is_complete(&self) -> bool {
         let (Some(goal), Some(current)) = (self.goal(), self.current()) else { return false };
         !self.is_rolling()
             && current.members.len() == goal.replicas
-            && current.members.iter().all(|member| member.machine.is_available())
+            && current
+                .members
+                .iter()
+                .all(|member| member.machine.is_available() || member.is_preserved_failure())
     }
 }
 
@@ -250,12 +265,16 @@ fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
             goal.surge =
                 pool.groups.iter().filter_map(|group| group.set.last_surge()).fold(goal.surge, usize::max);
         }
-        let Some(Ok(spec)) = pool.deployment.map(|deployment| &deployment.spec) else { continue };
-        pool.current = pool.groups.iter().position(|Group { set, .. }| {
-            !set.meta.is_deleting() && set.template().is_some_and(|it| it.makes_same_machines(&spec.template))
-        });
+        pool.current = find_current(pool);
     }
     pools
+}
+
+/// Two sets have the template if one was restored after its deployment. That one has the machines to keep.
+fn find_current(pool: &Pool) -> Option<usize> {
+    let sets = pool.groups.iter().map(|group| group.set).enumerate().filter(|(_, set)| pool.fits(set));
+    let active = sets.clone().filter(|(_, set)| set.replicas() > 0).max_by_key(|(_, set)| set.revision);
+    active.or_else(|| sets.clone().next()).map(|(index, _)| index)
 }
 
 /// Returns the nodes of the machines that nobody owns or wants.
@@ -292,6 +311,13 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
             }
             None => {
                 unowned_nodes.extend(node);
+                let claims = |pool: &&mut Pool| {
+                    pool.deployment
+                        .is_some_and(|it| selects(&it.meta, pool.goal(), &machine.meta) == Some(true))
+                };
+                if let Some(pool) = pools.iter_mut().find(claims) {
+                    pool.newest_stray = pool.newest_stray.max(Some(machine.meta.created));
+                }
                 continue;
             }
         };
@@ -303,7 +329,7 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
         let serves = machine.is_available() && node_agrees && !set.meta.is_deleting();
         let is_wanted =
             pools[p].current == Some(g) && machine.runs_class().is_none_or(|it| it == set.class_name());
-        pools[p].groups[g].members.push(Member { machine, set, node, serves, is_wanted });
+        pools[p].groups[g].members.push(Member { machine, set, node, serves, is_wanted, preservation: None });
     }
     unowned_nodes
 }

@@ -1,10 +1,16 @@
 //! One set for each revision: making it, keeping it in step with the deployment, and pruning old ones.
 
-use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity, record};
+use std::cmp::Reverse;
+
+use jiff::SignedDuration;
+
+use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity, record, status};
 use crate::api::{Labels, MachineSetSpec, keys};
 use crate::model::{Deployment, Set};
 
 const HISTORY_ENTRIES: usize = 20;
+/// For five minutes after it has changed a class, Gardener takes a pool with one set for one that has not begun.
+const IN_SIGHT: SignedDuration = SignedDuration::from_mins(6);
 
 /// The set starts empty. The next pass fills it, by the same rule as every later one.
 pub fn create_current<'a>(
@@ -109,15 +115,23 @@ fn copied(deployment: &Deployment) -> impl Iterator<Item = (&str, &str)> {
     annotations.filter(|(key, _)| keys::is_copied(key))
 }
 
-pub fn prune<'a>(pool: &Pool<'a>, goal: &Goal, draft: &mut Draft<'a>) {
-    let Some(limit) = goal.history_limit.filter(|_| goal.paused || pool.is_complete()) else { return };
+pub fn prune<'a>(cx: &Context, pool: &Pool<'a>, deployment: &Deployment, goal: &Goal, draft: &mut Draft<'a>) {
     let grower = capacity::grower(pool).map(|group| &group.set.meta.uid);
     let mut old: Vec<_> = pool.others().filter(|group| !group.set.meta.is_deleting()).collect();
-    old.sort_by_key(|group| group.set.revision);
-    old.truncate(old.len().saturating_sub(limit));
-    // A set that still has its record owes an event.
-    for Group { set, .. } in old.into_iter().filter(|group| !record::is_in_use(pool, group)) {
-        if set.replicas() == 0 && set.record.is_none() && Some(&set.meta.uid) != grower {
+    old.sort_by_key(|group| Reverse(group.set.revision));
+    let limit = goal.history_limit.filter(|_| goal.paused || pool.is_complete()).unwrap_or(usize::MAX);
+    for (place, group @ Group { set, .. }) in old.into_iter().enumerate() {
+        // Gardener's controller would take an older twin for the current set, and roll to it.
+        let is_surplus = place >= limit || (pool.fits(set) && pool.is_complete());
+        // A set that still has its record owes an event.
+        let is_needed = set.replicas() > 0 || set.record.is_some() || Some(&set.meta.uid) == grower;
+        if !is_surplus || is_needed || record::is_in_use(pool, group) {
+            continue;
+        }
+        let in_sight_until = status::at_rest_since(pool, deployment).unwrap_or(cx.now) + IN_SIGHT;
+        if place == 0 && !pool.fits(set) && cx.now < in_sight_until {
+            draft.wake_by(in_sight_until);
+        } else {
             draft.push(Action::DeleteSet(set));
         }
     }

@@ -30,11 +30,21 @@ pub struct Options {
     /// Keep the cluster autoscaler from removing a pool's nodes while it rolls.
     pub hold_autoscaler: bool,
     pub has_target: bool,
+    /// A set freezes this far above the machines that it may have, and thaws this far below that.
+    pub safety_up: usize,
+    pub safety_down: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { steering: Steering::Prefer, move_ahead: true, hold_autoscaler: true, has_target: true }
+        Self {
+            steering: Steering::Prefer,
+            move_ahead: true,
+            hold_autoscaler: true,
+            has_target: true,
+            safety_up: 2,
+            safety_down: 1,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use ahash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Action, Context, Draft, Group, Note, Pool, Step, Wait};
+use super::{Action, Context, Draft, Group, Member, Note, Pool, Step, Wait, freeze};
 use crate::api::{Condition, FailedMachine, LastOperation, MachineDeploymentStatus, MachineSetStatus, Phase};
 use crate::model::{Deployment, Kind};
 
@@ -19,6 +19,7 @@ const PAUSED: &str = "DeploymentPaused";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const HALTED: &str = "RolloutHalted";
 const UPDATE_FAILED: &str = "InPlaceUpdateFailed";
+const WAITING: &str = "RolloutWaiting";
 const CREATE_ERROR: &str = "MachineSetCreateError";
 
 /// The status, reason and message of a condition.
@@ -33,7 +34,8 @@ pub fn report<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if draft.unsettled && !is_stuck && draft.collision_count.is_none() {
         return;
     }
-    let statuses: Vec<_> = pool.groups.iter().map(|group| of_set(cx, group, &failures)).collect();
+    let statuses: Vec<_> =
+        pool.groups.iter().map(|group| of_set(cx, group, &failures, &draft.waits)).collect();
     if let Some(deployment) = pool.deployment {
         report_deployment(cx, pool, deployment, &statuses, draft);
     }
@@ -70,28 +72,41 @@ fn explain_refusals<'a>(cx: &Context<'a>, draft: &mut Draft<'a>) -> HashMap<&'a 
     failures
 }
 
-fn of_set(cx: &Context, group: &Group, failures: &HashMap<&str, Verdict>) -> MachineSetStatus {
+fn of_set(
+    cx: &Context,
+    group: &Group,
+    failures: &HashMap<&str, Verdict>,
+    waits: &[Wait],
+) -> MachineSetStatus {
     let set = group.set;
     let machines = group.members.iter().map(|member| member.machine);
     let labels = group.goal.iter().flat_map(|goal| &goal.labels);
     let is_labelled = |machine: &&crate::model::Machine| {
         labels.clone().all(|(key, value)| machine.meta.labels.get(key) == Some(value))
     };
-    let failed = machines.clone().filter_map(|machine| {
-        Some(FailedMachine {
-            last_operation: machine.failure.clone()?,
-            name: machine.meta.name.clone(),
-            provider_id: machine.provider_id.clone(),
-            owner_ref: set.meta.name.clone(),
-        })
-    });
+    // Any entry makes Gardener report an error.
+    let failed = group.members.iter().filter(|it| !it.is_preserved_failure()).filter_map(
+        |Member { machine, .. }| {
+            Some(FailedMachine {
+                last_operation: machine.failure.clone()?,
+                name: machine.meta.name.clone(),
+                provider_id: machine.provider_id.clone(),
+                owner_ref: set.meta.name.clone(),
+            })
+        },
+    );
     let invalid = group.goal.as_ref().err().map(|invalid| ("True", invalid.reason(), invalid.to_string()));
     let mut conditions = set.status.conditions.clone();
     let failure = invalid.or_else(|| failures.get(&*set.meta.name).cloned());
-    if let Some(condition) = put(&mut conditions, Condition::REPLICA_FAILURE, failure, cx.now) {
-        // Gardener's schema has no such field on a set, and would drop it again after every write.
-        condition.last_update_time = None;
+    for (kind, verdict) in
+        [(Condition::REPLICA_FAILURE, failure), (Condition::FROZEN, frozen(waits, Some(&set.meta.name)))]
+    {
+        if let Some(condition) = put(&mut conditions, kind, verdict, cx.now) {
+            // Gardener's schema has no such field on a set, and would drop it again after every write.
+            condition.last_update_time = None;
+        }
     }
+    let count = |holds: fn(&&Member) -> bool| group.members.iter().filter(holds).count() as i32;
     MachineSetStatus {
         observed_generation: set.meta.generation,
         replicas: machines.len() as i32,
@@ -99,10 +114,16 @@ fn of_set(cx: &Context, group: &Group, failures: &HashMap<&str, Verdict>) -> Mac
         ready_replicas: machines.clone().filter(|it| it.is_available() && it.is(&Phase::Running)).count()
             as i32,
         available_replicas: machines.clone().filter(|it| it.is_available()).count() as i32,
+        preserved_failed_replicas: count(|member| member.is_preserved_failure()),
+        auto_preserve_failed_machine_count: count(|member| member.is_auto_preserved()),
         failed_machines: failed.take(SHOWN_FAILURES).collect(),
         conditions,
         ..set.status.clone()
     }
+}
+
+fn frozen(waits: &[Wait], set: Option<&str>) -> Option<Verdict> {
+    freeze::cause(waits, set).map(|cause| ("True", "OverShootingReplicaCount", cause.to_string()))
 }
 
 fn report_deployment<'a>(
@@ -117,6 +138,8 @@ fn report_deployment<'a>(
     let available = total(|set| set.available_replicas);
     let wanted =
         pool.groups.iter().map(|group| draft.replicas(group.set) as i32).fold(0, i32::saturating_add);
+    let wanted = wanted.max(pool.goal().map_or(0, |goal| goal.replicas as i32));
+    let preserved = total(|set| set.preserved_failed_replicas);
     let mut status = MachineDeploymentStatus {
         observed_generation: deployment.meta.generation,
         replicas: total(|set| set.replicas),
@@ -124,6 +147,7 @@ fn report_deployment<'a>(
         ready_replicas: total(|set| set.ready_replicas),
         available_replicas: available,
         unavailable_replicas: (wanted - available).max(0),
+        preserved_failed_replicas: preserved,
         collision_count: draft.collision_count.or(old.collision_count),
         failed_machines: sets
             .iter()
@@ -135,7 +159,7 @@ fn report_deployment<'a>(
     };
 
     if let Some(goal) = pool.goal() {
-        let verdict = match available as usize >= goal.floor() {
+        let verdict = match (available + preserved) as usize >= goal.floor() {
             true => ("True", "MinimumReplicasAvailable", "The pool has the machines that it needs."),
             false => ("False", "MinimumReplicasUnavailable", "The pool has too few available machines."),
         };
@@ -161,6 +185,8 @@ fn report_deployment<'a>(
         failures.iter().find_map(|(_, set)| Condition::find(&set.conditions, Condition::REPLICA_FAILURE));
     let failure = failure.map(|it| ("True", it.reason.as_str(), it.message.clone()));
     put(&mut status.conditions, Condition::REPLICA_FAILURE, failure, cx.now);
+
+    put(&mut status.conditions, Condition::FROZEN, frozen(&draft.waits, None), cx.now);
 
     let waiting = draft.waits.first().map(|first| ("True", first.reason(), describe(&draft.waits)));
     put(&mut status.conditions, Condition::WAITING, waiting, cx.now);
@@ -230,10 +256,12 @@ fn progress(
             "Updates have failed. The Waiting condition names the nodes.".into(),
         ));
     }
+    let is_brief = |wait: &&Wait| matches!(wait, Wait::Queued { .. } | Wait::Soaking { .. });
+    let held = draft.waits.iter().find(|wait| wait.is_deliberate() && pool.halt().is_none());
     match &pool.hold {
         Some(wait @ Wait::BadPolicy { .. }) => return Some(("False", wait.reason(), wait.to_string())),
         // The autoscaler knows this reason, and goes on scaling down. No deadline runs under it.
-        _ if pool.halt().is_none() && draft.waits.iter().any(Wait::is_deliberate) => {
+        _ if held.is_some_and(|wait| !is_brief(&wait)) => {
             return Some(("Unknown", PAUSED, "The rollout is held. The Waiting condition says why.".into()));
         }
         _ => {}
@@ -261,6 +289,9 @@ fn progress(
     let was_complete = same.is_some_and(|same| same.reason == COMPLETE) && !pool.is_rolling();
     Some(if pool.is_complete() || was_complete {
         ("True", COMPLETE, format!("Machine set {name} has rolled out."))
+    } else if held.is_some() {
+        // Gardener calls a pool unhealthy under any other status. No deadline runs under this reason.
+        ("True", WAITING, format!("The rollout to machine set {name} waits. The Waiting condition says why."))
     } else if pool.halt().is_some() && !is_overdue && same.is_none_or(|same| same.reason != TIMED_OUT) {
         ("False", HALTED, format!("The rollout to machine set {name} has halted."))
     } else if before.is_some_and(|it| {
@@ -273,7 +304,7 @@ fn progress(
             true => ("True", "FoundNewMachineSet", format!("Returning to machine set {name}.")),
             false => ("True", "NewMachineSetCreated", format!("Created machine set {name}.")),
         }
-    } else if has_advanced && pool.halt().is_none() {
+    } else if (has_advanced || same.is_some_and(|same| same.reason == WAITING)) && pool.halt().is_none() {
         ("True", "MachineSetUpdated", format!("Machine set {name} is rolling out."))
     } else if is_overdue {
         ("False", TIMED_OUT, format!("Machine set {name} made no progress within progressDeadlineSeconds."))
@@ -286,7 +317,7 @@ fn progress(
 fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> {
     let seconds = pool.goal()?.progress_deadline_seconds?;
     let progressing = Condition::find(&status.conditions, Condition::PROGRESSING)?;
-    let runs = ![COMPLETE, PAUSED, TIMED_OUT, UPDATE_FAILED].contains(&progressing.reason.as_str());
+    let runs = ![COMPLETE, PAUSED, TIMED_OUT, UPDATE_FAILED, WAITING].contains(&progressing.reason.as_str());
     progressing
         .last_update_time
         .as_ref()
@@ -294,6 +325,16 @@ fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> 
         .0
         .checked_add(SignedDuration::from_secs(seconds as i64))
         .ok()
+}
+
+/// Since when the stored status has said that the pool is paused, or has rolled out its current set.
+pub fn at_rest_since(pool: &Pool, deployment: &Deployment) -> Option<Timestamp> {
+    let progressing = Condition::find(&deployment.status.conditions, Condition::PROGRESSING)?;
+    let is_current =
+        pool.current().is_some_and(|it| progressing.message.contains(&format!("{:?}", it.set.meta.name)));
+    let is_at_rest =
+        progressing.reason == PAUSED && pool.goal()?.paused || (progressing.reason == COMPLETE && is_current);
+    progressing.last_update_time.as_ref().filter(|_| is_at_rest).map(|time| time.0)
 }
 
 pub fn last_progress(deployment: &Deployment) -> Option<Timestamp> {

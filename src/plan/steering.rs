@@ -92,10 +92,12 @@ impl<'p, 'a> Rule<'p, 'a> {
         let is_waiting = if pool.current().is_some() { !member.is_wanted } else { node.marks.candidate };
         // A value that a user has set is the user's, now and at the end.
         let is_users = !node.marks.scale_down_disabled && node.scale_down_disabled.is_some();
+        // The provider sets the same two annotations on a preserved machine's node, and only once.
+        let is_preserved = member.machine.preserved_until.is_some();
         Marks {
             soft_taint,
             fence: soft_taint && self.fence,
-            scale_down_disabled: self.holds_autoscaler && !is_users,
+            scale_down_disabled: (self.holds_autoscaler || is_preserved) && !is_users,
             candidate: selected || (is_waiting && pool.is_in_place() && pool.policy.rules.rolling),
             selected,
         }

@@ -4,15 +4,17 @@ use ahash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::Member;
+use super::preserve::Preservation;
 use super::workloads::Workloads;
 use crate::api::Phase;
 
-/// What others have asked for comes first, then the least useful machine. Lower goes first.
-fn urgency(member: &Member, named: &HashSet<&str>) -> (bool, i32, Timestamp, u8) {
+/// What others have asked for comes first, and what they preserve last. Between them the least useful. Lower goes first.
+fn urgency(member: &Member, named: &HashSet<&str>) -> (bool, Option<Preservation>, i32, Timestamp, u8) {
     let machine = member.machine;
     let usefulness = match machine.phase {
         // With a node that is ready it may be serving, whatever its phase: restored machines have none.
         _ if !member.serves && member.node.is_some_and(|node| node.is_ready()) => 5,
+        None if machine.provider_id.is_some() => 5,
         None | Some(Phase::Other(_) | Phase::Terminating | Phase::InPlaceUpdateFailed) => 0,
         Some(Phase::Failed) => 1,
         Some(Phase::CrashLoopBackOff) => 2,
@@ -22,7 +24,7 @@ fn urgency(member: &Member, named: &HashSet<&str>) -> (bool, i32, Timestamp, u8)
         _ => 7,
     };
     let marked = machine.marked_for_deletion.unwrap_or(Timestamp::MAX);
-    (!named.contains(member.name()), machine.priority, marked, usefulness)
+    (!named.contains(member.name()), member.preservation, machine.priority, marked, usefulness)
 }
 
 /// Among equals, each set gives up machines in proportion to its size, its oldest first.

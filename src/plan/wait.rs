@@ -39,6 +39,8 @@ pub enum Wait {
     Unreachable { nodes: Vec<String> },
     ControlPlane { nodes: Vec<String> },
     Manual { nodes: usize },
+    Preserved { machines: Vec<String> },
+    Frozen { set: String, limit: usize },
 }
 
 /// Why a pod is still on its node.
@@ -100,6 +102,8 @@ impl Wait {
             Self::Unreachable { .. } => "NodesUnreachable",
             Self::ControlPlane { .. } => "ControlPlaneNotReady",
             Self::Manual { .. } => "AwaitingSelection",
+            Self::Preserved { .. } => "MachinesPreserved",
+            Self::Frozen { .. } => "Frozen",
         }
     }
 
@@ -117,6 +121,8 @@ impl Wait {
             | Self::UpdatesFailed { .. }
             | Self::Unreachable { .. }
             | Self::ControlPlane { .. }
+            | Self::Preserved { .. }
+            | Self::Frozen { .. }
             | Self::Refused { .. } => true,
             Self::Paused { .. }
             | Self::SwitchedOff
@@ -257,6 +263,17 @@ impl fmt::Display for Wait {
                 f,
                 "No control-plane node is updated while another is not ready: {}.",
                 first_few(nodes, 5)
+            ),
+            Self::Preserved { machines } => write!(
+                f,
+                "New machines have failed and are preserved, so they are not replaced: {}. Delete them to go on.",
+                first_few(machines, 3)
+            ),
+            Self::Frozen { set, limit } => write!(
+                f,
+                "Set {set} makes no machine until it has fewer than {limit}, with those being deleted. Find out why \
+                 they stay, or annotate the pool with {} to go on.",
+                keys::UNFREEZE
             ),
             Self::Manual { nodes } => write!(
                 f,

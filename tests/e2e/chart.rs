@@ -96,7 +96,8 @@ fn roll_under_the_charts_roles(rig: &Rig) -> [Process; 2] {
     rig.patch(POOL, "web", field("spec.revisionHistoryLimit", 0));
     rig.roll("web", "b");
     rig.until_at_rest("web", "b");
-    rig.until("the old set is pruned", |now| now.all(SET).count() == 1);
+    rig.create(machine_set("ancient", "a", 0).with("metadata.labels.name", "web"));
+    rig.until("the oldest set is pruned", |now| now.get(SET, "ancient").is_none());
     rig.until_event("web", "RolloutComplete");
     processes
 }

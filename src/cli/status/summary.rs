@@ -137,7 +137,8 @@ impl Summary {
         let is_switched_off =
             pool.hold == Some(Wait::SwitchedOff) || sight.hearsay(deployment, &Wait::SwitchedOff).is_some();
         let is_held = pool.hold.as_ref().is_some_and(Wait::is_deliberate)
-            || progressing(deployment).is_some_and(|it| it.reason == "DeploymentPaused");
+            || progressing(deployment)
+                .is_some_and(|it| ["DeploymentPaused", "RolloutWaiting"].contains(&&*it.reason));
         let state = match pool.goal() {
             _ if deployment.meta.is_deleting() => State::Deleting,
             _ if is_pending(deployment) => State::Pending,
