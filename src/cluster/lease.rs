@@ -1,6 +1,7 @@
 //! Leader election with get, create and update alone, which is all that Gardener's role allows.
 
 use std::hash::{BuildHasher, RandomState};
+use std::task::Poll;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -88,7 +89,7 @@ impl Lease {
             let (deadline, period) = (self.renewed + self.timing.renew_deadline, self.timing.retry_period);
             tokio::select! {
                 biased;
-                () = sleep_until(deadline) => return,
+                () = passing(deadline) => return,
                 _ = async { sleep(period).await; self.try_claim().await } => {}
             }
         }
@@ -185,4 +186,28 @@ impl Lease {
 
 fn holder(lease: &coordination::Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
+/// A timer fires only when the runtime next waits. A process that was frozen in mid-pass would write until then.
+async fn passing(deadline: Instant) {
+    let mut timer = std::pin::pin!(sleep_until(deadline));
+    std::future::poll_fn(
+        |cx| if Instant::now() < deadline { timer.as_mut().poll(cx) } else { Poll::Ready(()) },
+    )
+    .await;
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_deadline_that_passed_in_a_freeze_is_noticed_before_any_other_work() {
+        let freeze = Duration::from_millis(20);
+        let deadline = passing(Instant::now() + freeze);
+        std::thread::sleep(freeze);
+        assert_eq!(deadline.now_or_never(), Some(()));
+    }
 }
