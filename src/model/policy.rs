@@ -49,8 +49,13 @@ pub(super) fn from_annotation(text: &str) -> Fields {
     if text.len() > MAX_ANNOTATION_BYTES {
         return Err(format!("it is above the limit of {MAX_ANNOTATION_BYTES} bytes"));
     }
-    // Otherwise `steering: Off` would be a boolean.
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    let options = serde_saphyr::options! {
+        // Otherwise `steering: Off` would be a boolean.
+        strict_booleans: true,
+        with_snippet: false,
+        // Aliases can make a short text stand for a huge one.
+        budget: serde_saphyr::budget! { max_nodes: MAX_ANNOTATION_BYTES, max_total_scalar_bytes: MAX_ANNOTATION_BYTES },
+    };
     let fields: Option<_> = serde_saphyr::from_str_with_options(text, options)
         .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
     checked(fields.unwrap_or_default())

@@ -1,5 +1,7 @@
 //! Deployments that the controller cannot act on.
 
+use std::fs;
+
 use crate::rig::*;
 use crate::stage::*;
 
@@ -52,4 +54,33 @@ fn a_pool_that_turns_bad_keeps_its_machines_until_it_is_mended_or_deleted() {
     stage.until_condition("web", "Progressing", "InvalidSpec", &["spec.selector"]);
     stage.delete(POOL, "web");
     stage.until("all is gone", |now| now.all(POOL).chain(now.all(MACHINE)).count() == 0);
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused_in_a_condition_and_in_bounded_memory() {
+    let stage = Stage::new(&[]);
+    stage.bring_up(pool("web", "a", 1));
+    let peak_kibibytes = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", stage.controller.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    let before = peak_kibibytes();
+    // Each line holds the one before it nine times.
+    let aliases =
+        (1..12).map(|line| format!("l{line}: &l{line} [{}]\n", format!("*l{},", line - 1).repeat(9)));
+    let bomb = format!("l0: &l0 {}\n{}", "x".repeat(8000), String::from_iter(aliases));
+
+    for (policy, cause) in
+        [(format!("# {}", "x".repeat(250_000)), "limit of 16384 bytes"), (bomb, "too large")]
+    {
+        stage.set_policy("web", &policy);
+        stage.until_condition("web", "Waiting", "InvalidPolicy", &[cause]);
+    }
+    stage.scale(POOL, "web", i32::MAX as usize);
+    stage.until_condition("web", "Progressing", "InvalidSpec", &["spec.replicas", "limit of 10000"]);
+
+    assert_eq!(stage.now().all(MACHINE).count(), 1);
+    let grown = peak_kibibytes() - before;
+    assert!(grown < 16 * 1024, "it took {grown} KiB more");
 }
