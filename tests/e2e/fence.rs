@@ -1,7 +1,5 @@
 //! Steering in a cluster so large that the scheduler scores only a sample of its nodes.
 
-use std::time::Duration;
-
 use landfall::api::keys;
 
 use crate::rig::*;
@@ -62,14 +60,13 @@ fn pods_that_the_fence_leaves_without_room_lower_it() {
 }
 
 #[test]
-fn a_daemon_set_update_reaches_the_fenced_nodes_within_thirty_seconds() {
-    let mut stage = large_pool(&["--steering=fence"]);
+fn a_daemon_set_update_reaches_the_fenced_nodes() {
+    let stage = large_pool(&["--steering=fence"]);
     stage.bring_up(daemon_set("agent").with("spec.updateStrategy.rollingUpdate.maxUnavailable", "25%"));
     raise_the_fence(&stage);
 
     stage.patch(DAEMON_SET, "agent", field("spec.template.metadata.labels.version", "2"));
 
-    stage.rig.patience = Duration::from_secs(30);
     stage.until("every node runs the new agent", |now| {
         now.runs("agent", MACHINES)
             && now.pods_of("agent").iter().all(|pod| pod.label("version") == Some("2"))

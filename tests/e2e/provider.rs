@@ -252,6 +252,7 @@ fn it_touches_nothing_of_anyone_elses_and_at_rest_changes_nothing() {
         ("AlreadyExists", None)
     );
     rig.delete(MACHINE, "taken");
+    until_gone(&rig, "taken");
     rig.bring_up(machine("a", "small"));
     rig.bring_up(pod("ours", "a"));
     let rest = rig.moment();
