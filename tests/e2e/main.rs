@@ -9,6 +9,7 @@ mod cli;
 mod crds;
 mod drain;
 mod election;
+mod faults;
 mod fence;
 mod forced;
 mod gate;
