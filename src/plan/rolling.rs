@@ -149,8 +149,10 @@ fn queue<'p, 'a>(
         }
         is_due
     });
-    // After a scale-down, machines that are still starting may be more than the surge allows.
-    let starting = pool.renewed().filter(|member| !member.serves);
+    // After a scale-down, machines that are still starting may be more than the surge allows. Beside a twin of
+    // their set they are no such thing: they have been restored, and their provider has yet to say that they run.
+    let are_restored = pool.others().any(|group| pool.fits(group.set));
+    let starting = pool.renewed().filter(|member| !member.serves && !are_restored);
     capacity::trim(starting, goal.ceiling().saturating_sub(later.len() + new), named, draft);
     Queue { due, later }
 }

@@ -35,7 +35,7 @@ fn a_pool_that_is_short_says_so_while_it_backs_off() {
 #[test]
 fn hibernation_waits_for_no_taint() {
     let mut sim = Sim::pool(2, 1, 0).with_options(|options| options.steering = landfall::plan::Steering::Off);
-    sim.server.merge(Kind::Node, "a1", &json!({"spec": {"taints": [landfall::model::Marks::soft_taint()]}}));
+    sim.server.merge(Kind::Node, "a1", &json!({"spec": {"taints": [landfall::model::Marks::fence()]}}));
     sim.faults.denied = Some(|write| write.kind == Kind::Node);
     sim.set_class("b");
     sim.run_for(5);
