@@ -13,6 +13,7 @@ mod faults;
 mod fence;
 mod forced;
 mod gate;
+mod in_place;
 mod lifecycle;
 mod monitoring;
 mod moves;
