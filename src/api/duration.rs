@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use jiff::Timestamp;
 
 /// Go counts nanoseconds in 64 bits.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
@@ -11,6 +12,11 @@ pub fn duration(text: &str) -> anyhow::Result<Duration> {
     let is_well_formed = text == "0" || (text.ends_with(['s', 'm', 'h']) && !text.contains(['-', '+']));
     let span = text.parse::<kube::core::Duration>().ok().map(Duration::from);
     span.filter(|span| is_well_formed && *span <= LONGEST).context("use a duration such as 90s or 1h30m")
+}
+
+/// A time as Kubernetes stores it.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ mod values;
 pub use class::*;
 pub use condition::*;
 pub use deployment::*;
-pub use duration::duration;
+pub use duration::{duration, whole_seconds};
 pub use machine::*;
 pub use policy::*;
 pub use set::*;

@@ -1,26 +1,16 @@
 use std::collections::BTreeSet;
 
-use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::clusters::PoolFlags;
-use super::output::{Format, Report};
+use super::output::{Report, ReportFlags};
 use super::page::{BOLD, DIM, GREEN, PLAIN, Page, counted};
 use super::view::{MACHINE_KINDS, View};
 use crate::api::{Template, keys};
 use crate::model::Set;
 use crate::plan::{Group, Pool};
-
-#[derive(Debug, Args)]
-pub struct Flags {
-    /// Print for a script
-    #[arg(long, short, value_name = "FORMAT")]
-    output: Option<Format>,
-    #[command(flatten)]
-    pool: PoolFlags,
-}
 
 #[derive(Serialize)]
 struct History {
@@ -55,7 +45,7 @@ pub struct Change {
     to: Value,
 }
 
-pub async fn run(flags: Flags) -> anyhow::Result<()> {
+pub async fn run(flags: ReportFlags) -> anyhow::Result<()> {
     let PoolFlags { pool: name, clusters } = flags.pool;
     let clusters = clusters.connect().await?;
     clusters.pool(&name).await?;

@@ -43,9 +43,9 @@ enum Command {
     /// Show what a change would do to a pool, and write nothing
     Plan(plan::Flags),
     /// Show a pool's rules, and where each comes from
-    Policy(policy::Flags),
+    Policy(output::ReportFlags),
     /// List a pool's revisions, with what changed in each
-    History(history::Flags),
+    History(output::ReportFlags),
     /// Roll a pool back to an earlier revision
     Undo(undo::Flags),
     /// Stop a pool's rollout where it is

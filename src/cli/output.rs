@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde::Serialize;
 
+use super::clusters::PoolFlags;
 use super::page::{Page, Terminal};
 
 /// Text from a cluster or a file, with all that a terminal would obey spelled out.
@@ -32,6 +33,16 @@ pub fn say(line: &str) -> anyhow::Result<()> {
 pub enum Format {
     Json,
     Yaml,
+}
+
+/// For a command that reports on one pool.
+#[derive(Debug, clap::Args)]
+pub struct ReportFlags {
+    /// Print for a script
+    #[arg(long, short, value_name = "FORMAT")]
+    pub output: Option<Format>,
+    #[command(flatten)]
+    pub pool: PoolFlags,
 }
 
 /// An answer that can be shown to a person or handed to a script.

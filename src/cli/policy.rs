@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::bail;
-use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::clusters::PoolFlags;
-use super::output::{Format, Report};
+use super::output::{Report, ReportFlags};
 use super::page::{BOLD, DIM, PLAIN, Page, YELLOW, counted};
 use super::view::View;
 use super::{rehearsal, restart};
@@ -18,15 +17,6 @@ use crate::plan::{Effective, Goal, Pool, Strategy};
 
 /// A longer value does not push the other rows' sources to the right.
 const WIDEST_VALUE: usize = 24;
-
-#[derive(Debug, Args)]
-pub struct Flags {
-    /// Print for a script
-    #[arg(long, short, value_name = "FORMAT")]
-    output: Option<Format>,
-    #[command(flatten)]
-    pool: PoolFlags,
-}
 
 #[derive(Serialize)]
 struct Explanation {
@@ -52,7 +42,9 @@ struct Limits {
     unavailable: usize,
 }
 
-pub async fn run(Flags { output, pool: PoolFlags { pool: name, clusters } }: Flags) -> anyhow::Result<()> {
+pub async fn run(
+    ReportFlags { output, pool: PoolFlags { pool: name, clusters } }: ReportFlags,
+) -> anyhow::Result<()> {
     let clusters = clusters.connect().await?;
     let mut object = clusters.pool(&name).await?;
     let mut view = View::new(&clusters);

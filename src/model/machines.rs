@@ -128,7 +128,7 @@ impl Object for Machine {
         let mut failure = status.last_operation.filter(LastOperation::has_failed);
         // It is copied into statuses, which hold whole seconds and would otherwise never compare equal.
         if let Some(time) = failure.as_mut().and_then(|failure| failure.last_update_time.as_mut()) {
-            time.0 = Timestamp::from_second(time.0.as_second()).unwrap_or(time.0);
+            time.0 = api::whole_seconds(time.0);
         }
         Self {
             node_name: meta.labels.get(keys::NODE_NAME).cloned(),

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Taint;
 
 use super::rolling::Queue;
 use super::workloads::Workloads;
-use super::{Context, Draft, Goal, Pool, Steering, Strategy, status};
+use super::{Context, Draft, Goal, Pool, Steering, Strategy, progress};
 use crate::api::keys;
 use crate::model::{Freshness, Kind, Marks, Node, Record, Resources};
 
@@ -52,7 +52,7 @@ pub fn stands<'a>(
 }
 
 fn is_long_blocked(cx: &Context, pool: &Pool, record: &Record) -> bool {
-    let signs = [pool.deployment.and_then(status::last_progress), cx.traffic.last_eviction(pool.uid())];
+    let signs = [pool.deployment.and_then(progress::last_progress), cx.traffic.last_eviction(pool.uid())];
     cx.since(signs.into_iter().flatten().fold(record.started, Ord::max)) > LONG_BLOCK
 }
 

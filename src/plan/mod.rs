@@ -20,6 +20,7 @@ mod ownership;
 mod policy;
 mod pool;
 mod preserve;
+mod progress;
 mod record;
 mod restore;
 mod revisions;

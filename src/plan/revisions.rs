@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::SignedDuration;
 
-use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity, record, status};
+use super::{Action, Context, Draft, Goal, Group, NewSet, Pool, capacity, progress, record};
 use crate::api::{Labels, MachineSetSpec, keys};
 use crate::model::{Deployment, Set};
 
@@ -128,7 +128,7 @@ pub fn prune<'a>(cx: &Context, pool: &Pool<'a>, deployment: &Deployment, goal: &
         if !is_surplus || is_needed || record::is_in_use(pool, group) {
             continue;
         }
-        let in_sight_until = status::at_rest_since(pool, deployment).unwrap_or(cx.now) + IN_SIGHT;
+        let in_sight_until = progress::at_rest_since(pool, deployment).unwrap_or(cx.now) + IN_SIGHT;
         if place == 0 && !pool.fits(set) && cx.now < in_sight_until {
             draft.wake_by(in_sight_until);
         } else {

@@ -99,7 +99,7 @@ impl<'a> Context<'a> {
 
     /// `now` as it is stored and shown.
     pub fn moment(&self) -> Timestamp {
-        Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)
+        crate::api::whole_seconds(self.now)
     }
 
     pub fn since(&self, time: Timestamp) -> SignedDuration {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::plan::first_few;
+
 /// Ordered by how likely it is that a person has to act.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
@@ -23,13 +25,13 @@ impl Display for Wait {
             Self::Overlap { budgets, pod } => write!(
                 f,
                 "Budgets {} all select pod {pod}, so it cannot be evicted; keep only one.",
-                first_few(budgets)
+                first_few(budgets, NAMED)
             ),
             Self::Refused { pod, message } => {
                 write!(f, "The eviction of pod {pod} was refused: {message:?}.")
             }
             Self::Finalizers { pod, finalizers } => {
-                write!(f, "Pod {pod} is deleted and held by finalizer {}.", first_few(finalizers))
+                write!(f, "Pod {pod} is deleted and held by finalizer {}.", first_few(finalizers, NAMED))
             }
             Self::Returned { budget, pod } => write!(
                 f,
@@ -43,7 +45,9 @@ impl Display for Wait {
             Self::Stopping { pod, unreachable: true } => {
                 write!(f, "Pod {pod} is deleted, but the node is unreachable and cannot confirm it.")
             }
-            Self::Volumes { volumes } => write!(f, "Waiting for volume {} to detach.", first_few(volumes)),
+            Self::Volumes { volumes } => {
+                write!(f, "Waiting for volume {} to detach.", first_few(volumes, NAMED))
+            }
         }
     }
 }
@@ -91,10 +95,14 @@ impl Display for Leftover {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Forced { pods, timeout: Some(timeout) } => {
-                write!(f, "The drainTimeout of {timeout:?} ended the drain; deleted pod {}.", first_few(pods))
+                write!(
+                    f,
+                    "The drainTimeout of {timeout:?} ended the drain; deleted pod {}.",
+                    first_few(pods, NAMED)
+                )
             }
             Self::Forced { pods, timeout: None } => {
-                write!(f, "The label force-deletion ended the drain; deleted pod {}.", first_few(pods))
+                write!(f, "The label force-deletion ended the drain; deleted pod {}.", first_few(pods, NAMED))
             }
             Self::Returned { pod } => {
                 write!(f, "Pod {pod} came back to the cordoned node after an eviction, and is left there.")
@@ -103,17 +111,10 @@ impl Display for Leftover {
                 write!(f, "Skipped pod {pod}: it was deleted at {requested} and its node is unreachable.")
             }
             Self::Attached { volumes } => {
-                write!(f, "Stopped waiting for volume {} to detach.", first_few(volumes))
+                write!(f, "Stopped waiting for volume {} to detach.", first_few(volumes, NAMED))
             }
         }
     }
 }
 
 const NAMED: usize = 3;
-
-fn first_few(names: &[String]) -> String {
-    match names.split_at_checked(NAMED) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
