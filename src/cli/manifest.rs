@@ -32,7 +32,7 @@ impl Manifest {
         Self::parse(&bytes)
     }
 
-    fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
+    pub fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         // It follows a byte order mark, which is how PowerShell's UTF-16 gets read.
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         // The file may hold Secrets, so no lines of it are quoted.

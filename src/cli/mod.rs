@@ -8,7 +8,7 @@ mod daemon;
 mod halt;
 mod history;
 mod kubeconfig;
-mod manifest;
+pub mod manifest;
 mod output;
 mod page;
 mod pause;

@@ -96,7 +96,11 @@ fn a_pool_is_restored_in_any_order_and_loses_no_machine() {
     ] {
         let mut sim = Sim::empty();
         for kind in [Kind::Class, Kind::Node] {
-            source.server.list(kind).into_iter().for_each(|object| _ = sim.server.create(kind, object));
+            source
+                .server
+                .list(kind)
+                .into_iter()
+                .for_each(|object| _ = sim.server.create(kind, (*object).clone()));
         }
         for kind in order {
             for object in backup(&source, kind) {

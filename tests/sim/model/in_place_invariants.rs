@@ -34,8 +34,10 @@ pub fn after_write(server: &Server, write: &Write, before: &Value, pool: &Value)
             assert!(!is_let_go || label(after, "class") != HALF, "{} is half updated", write.name);
         }
         Kind::Machine if write.verb == Verb::Delete && is_host(before) => {
-            let left =
-                server.all(Kind::Machine).filter(|it| label(it, "name") == "web" && !is_deleting(it)).count();
+            let left = server
+                .all(Kind::Machine)
+                .filter(|it| label(it, "name") == name(pool) && !is_deleting(it))
+                .count();
             let was_asked_for = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION])
                 .contains(&write.name)
                 || text(&before["status"]["currentStatus"]["phase"]) == "Failed";
@@ -65,7 +67,9 @@ fn owner(machine: &Value) -> &str {
 
 fn check_selection(server: &Server, selected: &Value, pool: &Value) {
     let is_own = |node: &&Value| {
-        server.get(Kind::Machine, name(node)).is_some_and(|it| label(it, "name") == "web" && !is_deleting(it))
+        server
+            .get(Kind::Machine, name(node))
+            .is_some_and(|it| label(it, "name") == name(pool) && !is_deleting(it))
     };
     let nodes = server.all(Kind::Node).filter(is_own);
     if !nodes.clone().any(|node| name(node) == name(selected)) {
@@ -77,12 +81,18 @@ fn check_selection(server: &Server, selected: &Value, pool: &Value) {
         |node: &&Value| node["metadata"]["labels"].get(keys::CONTROL_PLANE_ROLES[0]).is_some();
     let (surge, unavailable) = limits(pool);
     let in_progress = nodes.clone().filter(|node| is_selected(node));
+    let replicas = pool["spec"]["replicas"].as_u64().unwrap() as usize;
+    // A scale-down takes the nodes that do not serve first, and may not have got to them yet.
+    let surplus = nodes.clone().count().saturating_sub(replicas + surge);
     let unreachable = nodes.clone().filter(|node| is_unreachable(node) && !is_selected(node)).count();
 
     assert!(pool["spec"]["paused"] != true, "nothing starts in a pause");
     assert!(!is_unreachable(&selected), "an unreachable node cannot be updated");
     assert!(in_progress.clone().count() <= 50, "at most 50 nodes are in progress");
-    assert!(in_progress.clone().count() + unreachable <= surge + unavailable, "the window is overdrawn");
+    assert!(
+        in_progress.clone().count() + unreachable <= surge + unavailable + surplus,
+        "the window is overdrawn"
+    );
     if in_progress.clone().any(|node| is_control_plane(&node)) {
         assert_eq!(in_progress.count(), 1, "a control-plane node is updated alone");
     }
@@ -94,6 +104,6 @@ fn check_selection(server: &Server, selected: &Value, pool: &Value) {
     let serves =
         |node: &Value| is_ready(node) && server.get(Kind::Machine, name(node)).is_some_and(is_available);
     let left = nodes.filter(|node| serves(node) && !is_selected(node)).count();
-    let floor = (pool["spec"]["replicas"].as_u64().unwrap() as usize).saturating_sub(unavailable);
+    let floor = replicas.saturating_sub(unavailable);
     assert!(!serves(selected) || left >= floor, "only {left} nodes are left in service");
 }

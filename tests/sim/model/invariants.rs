@@ -1,13 +1,17 @@
 //! What must hold whatever happens. It is read from the server alone, with none of the planner's logic.
 
+use std::rc::Rc;
+
 use landfall::api::keys;
 use landfall::cluster::{Verb, Write};
+use landfall::controller::Engine;
 use landfall::model::Kind;
+use landfall::plan::Steering;
 use serde_json::Value;
 
 use super::in_place_invariants;
-use super::provider::{age, phase};
-use super::server::{Server, is_deleting, items, name, text};
+use super::provider::phase;
+use super::server::{Server, is_deleting, is_ready, items, name, text};
 use super::updater::{is_selected, label};
 
 const UPDATE_LABELS: [&str; 3] = [keys::CANDIDATE_FOR_UPDATE, keys::SELECTED_FOR_UPDATE, keys::UPDATE_RESULT];
@@ -24,89 +28,177 @@ pub fn is_available(machine: &Value) -> bool {
     phase(machine) == "Running" && !is_deleting(machine)
 }
 
+/// What the user had asked for when a write was planned. The controller's watches may have been behind.
+pub struct Intent {
+    pools: Vec<Rc<Value>>,
+    policy: Rc<Value>,
+    steering: Steering,
+}
+
+impl Intent {
+    pub fn known_to(engine: &Engine, server: &Server) -> Self {
+        let snapshot = engine.snapshot();
+        let known = |kind, name| snapshot.caches.version(kind, name).map(|version| server.as_of(version));
+        Self {
+            pools: server
+                .all(Kind::Deployment)
+                .filter_map(|pool| known(Kind::Deployment, name(pool)))
+                .collect(),
+            policy: known(Kind::Policy, "default").unwrap_or_default(),
+            steering: snapshot.options.steering,
+        }
+    }
+
+    /// The pool of the machine, node or pod that a write is about.
+    fn pool_of<'a>(
+        &'a self,
+        server: &'a Server,
+        write: &'a Write,
+        before: Option<&'a Value>,
+    ) -> Option<Pool<'a>> {
+        let machine = match write.kind {
+            Kind::Machine => before.unwrap_or(&write.body),
+            Kind::Node => server.get(Kind::Machine, &write.name)?,
+            Kind::Pod => server.get(Kind::Machine, text(&before?["spec"]["nodeName"]))?,
+            _ => return None,
+        };
+        let object =
+            self.pools.iter().find(|pool| name(pool) == label(machine, "name") && !is_deleting(pool))?;
+        Some(Pool::new(server, object, &self.policy["spec"]))
+    }
+}
+
+struct Pool<'a> {
+    server: &'a Server,
+    object: &'a Value,
+    replicas: usize,
+    surge: usize,
+    unavailable: usize,
+}
+
+impl<'a> Pool<'a> {
+    fn new(server: &'a Server, object: &'a Value, policy: &Value) -> Self {
+        let (replicas, strategy) =
+            (object["spec"]["replicas"].as_u64().unwrap_or(0) as usize, &object["spec"]["strategy"]);
+        let hundredths = |field| match strategy["rollingUpdate"].get(field).unwrap_or(&policy[field]) {
+            Value::String(percentage) => percentage.trim_end_matches('%').parse().unwrap_or(0) * replicas,
+            count => count.as_u64().unwrap_or(0) as usize * 100,
+        };
+        let (surge, unavailable) = match (hundredths("maxSurge"), hundredths("maxUnavailable")) {
+            _ if strategy["type"] == "InPlaceUpdate" => in_place_invariants::limits(object),
+            _ if strategy["type"] == "Recreate" => (0, replicas),
+            (0, 0) => (1, 0),
+            (0, 1..100) => (0, 1),
+            (surge, unavailable) => (surge.div_ceil(100), unavailable / 100),
+        };
+        Self { server, object, replicas, surge, unavailable }
+    }
+
+    fn recreates(&self) -> bool {
+        self.object["spec"]["strategy"]["type"] == "Recreate"
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &'a Value> + Clone {
+        self.server.all(Kind::Machine).filter(|machine| label(machine, "name") == name(self.object))
+    }
+
+    /// The class of its set. A machine that is updated in place keeps the first one in its spec.
+    fn revision_of(&self, machine: &'a Value) -> &'a str {
+        let set = self.server.get(Kind::Set, text(&machine["metadata"]["ownerReferences"][0]["name"]));
+        set.map_or(class_of(machine), |set| class_of(&set["spec"]["template"]))
+    }
+
+    fn is_old(&self, machine: &'a Value) -> bool {
+        let wanted = class_of(&self.object["spec"]["template"]);
+        let runs = machine["metadata"]["annotations"][keys::RUNS_CLASS].as_str();
+        self.revision_of(machine) != wanted || runs.is_some_and(|runs| runs != wanted)
+    }
+
+    /// By the autoscaler.
+    fn is_unwanted(&self, machine: &Value) -> bool {
+        let entries = text(&self.object["metadata"]["annotations"][keys::TRIGGER_DELETION]).split(',');
+        entries.filter_map(|entry| entry.trim().split('~').next()).any(|entry| entry == name(machine))
+    }
+
+    /// Whether a write takes away a healthy machine that nobody has asked to be rid of.
+    fn retires(&self, write: &Write, machine: &Value) -> bool {
+        write.verb == Verb::Delete
+            && is_available(machine)
+            && self.server.get(Kind::Node, &write.name).is_none_or(is_ready)
+            && !self.is_unwanted(machine)
+            && !self.server.all(Kind::Set).any(is_deleting)
+    }
+
+    fn is_too_large(&self) -> bool {
+        let live =
+            Vec::from_iter(self.machines().filter(|it| !is_deleting(it)).map(|it| self.revision_of(it)));
+        let is_mixed = live.iter().any(|revision| *revision != live[0]);
+        live.len() > self.replicas + if is_mixed { self.surge } else { 0 } || self.replicas == 0
+    }
+}
+
+/// Judges a write that is planned from caches which show all there is: no pod is displaced before just the old
+/// nodes have the soft taint.
+pub fn before_write(server: &Server, write: &Write, intent: &Intent) {
+    let Some(before) = server.get(write.kind, &write.name) else { return };
+    let Some(pool) = intent.pool_of(server, write, Some(before)) else { return };
+    let displaces = match write.kind {
+        Kind::Pod => write.verb == Verb::Evict && label(before, keys::RELEASED_HASH).is_empty(),
+        Kind::Node => write.verb == Verb::MergePatch && !is_selected(before),
+        _ => pool.retires(write, before) && pool.is_old(before) && !pool.is_too_large(),
+    };
+    let is_halted = |set: &Value| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt");
+    if !displaces
+        || intent.steering == Steering::Off
+        || pool.recreates()
+        || server.all(Kind::Set).any(is_halted)
+    {
+        return;
+    }
+    for machine in pool.machines() {
+        if let Some(node) = server.get(Kind::Node, name(machine)).filter(|node| !is_selected(node)) {
+            let is_tainted = has_taint(node, keys::PREFER_NO_SCHEDULE);
+            assert_eq!(
+                is_tainted,
+                pool.is_old(machine),
+                "{} is steered wrongly when {} goes",
+                name(node),
+                write.name
+            );
+        }
+    }
+}
+
 /// Judges a write that took effect. `before` is its object as it was.
-pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, is_steered: bool) {
+pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, intent: &Intent) {
     assert!(write.kind != Kind::Pod || write.verb != Verb::Delete, "pods go only through the Eviction API");
     if let (Kind::Node, Some(before)) = (write.kind, before) {
         let after = server.get(Kind::Node, &write.name).unwrap();
         let ends_update = is_selected(before) && !is_selected(after);
         assert_eq!(foreign(before, ends_update), foreign(after, ends_update), "marks of others stay");
     }
-    let Some(pool) = server.get(Kind::Deployment, "web").filter(|pool| !is_deleting(pool)) else { return };
-    let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
-    let (spec, limits) = (&pool["spec"], &pool["spec"]["strategy"]["rollingUpdate"]);
-    let policy = server.get(Kind::Policy, "default").map_or(&Value::Null, |policy| &policy["spec"]);
-    let limit = |field| number(limits.get(field).unwrap_or(&policy[field]));
-    let (replicas, unavailable) = (number(&spec["replicas"]), limit("maxUnavailable"));
-    let surge = limit("maxSurge").max(usize::from(unavailable == 0));
-    let is_in_place = spec["strategy"]["type"] == "InPlaceUpdate";
-    let (surge, unavailable) =
-        if is_in_place { in_place_invariants::limits(pool) } else { (surge, unavailable) };
-    if let Some(before) = before {
-        in_place_invariants::after_write(server, write, before, pool);
-    }
-    // A machine that is updated in place keeps the class in its spec.
-    let revision_of = |machine: &Value| {
-        let set = server.get(Kind::Set, text(&machine["metadata"]["ownerReferences"][0]["name"]));
-        set.map_or(class_of(machine), |set| class_of(&set["spec"]["template"])).to_owned()
+    let Some(pool) = intent.pool_of(server, write, before) else { return };
+    let Some(before) = before else {
+        let is_mixed = pool.machines().any(|machine| pool.revision_of(machine) != class_of(&write.body));
+        let is_going =
+            |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
+        let counted = pool.machines().filter(|machine| is_mixed || !is_going(machine)).count();
+        let ceiling = pool.replicas + if is_mixed { pool.surge } else { 0 };
+        // A pool with a bad spec is kept at the size that it last had.
+        let is_invalid = pool.object["spec"]["revisionHistoryLimit"] == -1;
+        assert!(counted <= ceiling || is_invalid, "{counted} machines are above the surge");
+        return assert!(!(pool.recreates() && is_mixed), "Recreate waits for the old machines to go");
     };
-    let recreates = spec["strategy"]["type"] == "Recreate";
-    let machines = || server.all(Kind::Machine).filter(|it| it["metadata"]["labels"]["name"] == "web");
-
-    if (write.verb, write.kind) == (Verb::Create, Kind::Machine)
-        && write.body["metadata"]["labels"]["name"] == "web"
-    {
-        let is_mixed = machines().any(|machine| revision_of(machine) != class_of(&write.body));
-        let counted = machines()
-            .filter(|machine| is_mixed || !(is_deleting(machine) || phase(machine) == "Failed"))
-            .count();
-        assert!(
-            counted <= replicas + if is_mixed { surge } else { 0 },
-            "{counted} machines are above the surge"
-        );
-        assert!(!(recreates && is_mixed), "Recreate waits for the old machines to go");
-    }
-    let was_asked_for = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]).contains(&write.name)
-        || server.all(Kind::Set).any(is_deleting);
-    let is_ours = before.is_some_and(|it| it["metadata"]["labels"]["name"] == "web");
-    let retires = is_ours
-        && write.verb == Verb::Delete
-        && before.is_some_and(is_available)
-        && !recreates
-        && !was_asked_for;
-    if retires {
-        let available = machines().filter(|machine| is_available(machine)).count();
-        assert!(
-            available >= replicas.saturating_sub(unavailable),
-            "only {available} machines are left available"
-        );
-    }
-    let wanted = class_of(&spec["template"]);
-    let selects =
-        write.kind == Kind::Node && write.verb == Verb::MergePatch && !before.is_some_and(is_selected);
-    let displaces = write.verb == Verb::Evict
-        || selects
-        || (retires && before.is_some_and(|it| revision_of(it) != wanted));
-    let is_halted = server
-        .all(Kind::Set)
-        .any(|set| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt"));
-    if is_steered && displaces && spec["paused"] != true && !is_halted {
-        // A node that has only just joined may not have been seen yet.
-        for node in server
-            .all(Kind::Node)
-            .filter(|node| age(server, node, "creationTimestamp") > 30 && !is_selected(node))
-        {
-            if let Some(machine) = machines().find(|machine| name(machine) == name(node)) {
-                let runs = machine["metadata"]["annotations"][keys::RUNS_CLASS].as_str();
-                let is_old = revision_of(machine) != wanted || runs.is_some_and(|runs| runs != wanted);
-                assert_eq!(
-                    has_taint(node, keys::PREFER_NO_SCHEDULE),
-                    is_old,
-                    "{} is steered wrongly",
-                    name(node)
-                );
-            }
-        }
+    in_place_invariants::after_write(server, write, before, pool.object);
+    // A scale-down spares preserved machines at any cost.
+    let is_preserved = |machine: &Value| {
+        machine["metadata"]["annotations"][keys::PRESERVE].is_string()
+            || machine["status"]["currentStatus"]["preserveExpiryTime"].is_string()
+    };
+    if pool.retires(write, before) && !pool.machines().any(is_preserved) {
+        let available = pool.machines().filter(|machine| is_available(machine)).count();
+        let floor = pool.replicas.saturating_sub(pool.unavailable);
+        assert!(available >= floor, "only {available} machines are left available");
     }
 }
 
@@ -136,7 +228,9 @@ pub fn no_mark_is_left(server: &Server) {
     }
     for object in server.all(Kind::Set).chain(server.all(Kind::Machine)) {
         assert!(
-            [keys::SCALE_UP_DISABLED, keys::UPDATE_RESULT].iter().all(|key| label(object, key).is_empty()),
+            [keys::SCALE_UP_DISABLED, keys::UPDATE_RESULT, keys::FREEZE]
+                .iter()
+                .all(|key| label(object, key).is_empty()),
             "{object}"
         );
     }

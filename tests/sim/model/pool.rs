@@ -5,8 +5,9 @@ use landfall::model::Kind;
 use landfall::plan::Options;
 use serde_json::{Value, json};
 
+use super::invariants::is_available;
 use super::server::items;
-use super::updater::{label, set_condition};
+use super::updater::{is_selected, label, set_condition};
 use super::{App, Sim, class_of, has_taint, is_deleting, is_ready, name, text};
 
 pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize) -> Value {
@@ -16,6 +17,13 @@ pub fn deployment(name: &str, replicas: usize, surge: usize, unavailable: usize)
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}},
         "template": {"metadata": {"labels": {"name": name}}, "spec": {"class": {"kind": "MachineClass", "name": "a"}}},
     }})
+}
+
+pub fn condition<'v>(object: &'v Value, kind: &str) -> &'v Value {
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 impl Sim {
@@ -34,11 +42,14 @@ impl Sim {
 
     fn of(pool: Value) -> Self {
         let mut sim = Self::empty();
+        sim.create_classes();
+        sim.with_pool(pool)
+    }
+
+    pub fn create_classes(&mut self) {
         for class in ["a", "b", "c", "broken", "sick"] {
-            sim.server.create(Kind::Class, json!({"metadata": {"name": class}}));
+            self.server.create(Kind::Class, json!({"metadata": {"name": class}}));
         }
-        sim.server.create(Kind::Deployment, pool);
-        sim.settled()
     }
 
     pub fn with(mut self, app: App) -> Self {
@@ -155,7 +166,7 @@ impl Sim {
     }
 
     fn act(&mut self, description: String, patch: &Value) {
-        self.transcript.add(self.second(), "user", description);
+        self.narrate(description);
         self.server.merge(Kind::Deployment, "web", patch);
     }
 
@@ -197,9 +208,19 @@ impl Sim {
     }
 
     pub fn condition(&self, kind: &str) -> &Value {
-        let conditions =
-            self.server.get(Kind::Deployment, "web").map_or(&[][..], |it| items(&it["status"]["conditions"]));
-        conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+        condition(self.server.get(Kind::Deployment, "web").unwrap_or(&Value::Null), kind)
+    }
+
+    /// Whether a pool has just the machines that it asks for, each up and really running its class.
+    pub fn has_rolled_out(&self, pool: &Value) -> bool {
+        let machines = self.server.all(Kind::Machine).filter(|machine| label(machine, "name") == name(pool));
+        let is_done = |machine: &Value| {
+            let node = self.server.get(Kind::Node, name(machine)).unwrap_or(&Value::Null);
+            is_available(machine)
+                && label(node, "class") == class_of(&pool["spec"]["template"])
+                && !is_selected(node)
+        };
+        pool["spec"]["replicas"] == machines.clone().count() && machines.into_iter().all(is_done)
     }
 
     pub fn waiting(&self) -> &str {

@@ -1,18 +1,27 @@
 //! An API server in memory: versions, patches, finalizers, evictions and watches.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use landfall::cluster::{Answer, Verb, Write};
 use landfall::model::{Change, Kind, Update};
 use serde_json::{Value, json};
 
+#[derive(Default)]
 pub struct Server {
     pub now: Timestamp,
     /// What each running watch has yet to deliver.
     pub watches: BTreeMap<Kind, VecDeque<Update>>,
     pub version: u64,
-    objects: BTreeMap<Kind, BTreeMap<String, Value>>,
+    /// The version of the last change to anything but a deployment or a set, which only the controller reads.
+    pub shared_version: u64,
+    /// Someone has asked for an object's age, and so may act although nothing has changed.
+    pub was_asked_the_time: Cell<bool>,
+    objects: BTreeMap<Kind, BTreeMap<String, Rc<Value>>>,
+    /// Every version of every deployment and policy.
+    past: BTreeMap<String, Rc<Value>>,
     machines_made: usize,
 }
 
@@ -43,19 +52,33 @@ pub fn selects(budget: &Value, pod: &Value) -> bool {
 
 impl Server {
     pub fn new(now: Timestamp) -> Self {
-        Self { now, watches: BTreeMap::new(), version: 0, objects: BTreeMap::new(), machines_made: 0 }
+        Self { now, ..Self::default() }
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> + Clone {
-        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values)
+        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values).map(Rc::as_ref)
     }
 
-    pub fn list(&self, kind: Kind) -> Vec<Value> {
-        self.all(kind).cloned().collect()
+    pub fn list(&self, kind: Kind) -> Vec<Rc<Value>> {
+        self.select(kind, |_| true)
+    }
+
+    pub fn select(&self, kind: Kind, matches: impl Fn(&Value) -> bool) -> Vec<Rc<Value>> {
+        let all = self.objects.get(&kind).into_iter().flat_map(BTreeMap::values);
+        all.filter(|object| matches(object)).cloned().collect()
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
-        self.objects.get(&kind)?.get(name)
+        self.objects.get(&kind)?.get(name).map(Rc::as_ref)
+    }
+
+    /// The object as it is now, whatever becomes of it.
+    pub fn read(&self, kind: Kind, name: &str) -> Option<Rc<Value>> {
+        self.objects.get(&kind)?.get(name).cloned()
+    }
+
+    pub fn as_of(&self, version: &str) -> Rc<Value> {
+        Rc::clone(&self.past[version])
     }
 
     /// Machines are named for their class and numbered, which keeps transcripts short.
@@ -75,9 +98,12 @@ impl Server {
     }
 
     pub fn merge(&mut self, kind: Kind, name: &str, patch: &Value) {
-        let mut object = self.get(kind, name).unwrap_or_else(|| panic!("no {kind:?} {name}")).clone();
-        json_patch::merge(&mut object, patch);
-        self.update(kind, object);
+        let object = self.get(kind, name).unwrap_or_else(|| panic!("no {kind:?} {name}"));
+        if !includes(object, patch) {
+            let mut object = object.clone();
+            json_patch::merge(&mut object, patch);
+            self.update(kind, object);
+        }
     }
 
     pub fn delete(&mut self, kind: Kind, name: &str) {
@@ -88,15 +114,16 @@ impl Server {
 
     pub fn remove(&mut self, kind: Kind, name: &str) {
         if let Some(object) = self.objects.entry(kind).or_default().remove(name) {
-            self.version += 1;
-            self.tell(kind, Change::Removed(object));
+            self.count_change(kind);
+            self.tell(kind, Change::Removed(&object));
         }
     }
 
     pub fn watch(&mut self, kind: Kind) {
         self.watches.insert(kind, VecDeque::new());
-        let objects = self.list(kind).into_iter().map(Change::Put);
-        for change in [Change::Listing].into_iter().chain(objects).chain([Change::Listed]) {
+        let objects = self.list(kind);
+        let puts = objects.iter().map(|object| Change::Put(&**object));
+        for change in [Change::Listing].into_iter().chain(puts).chain([Change::Listed]) {
             self.tell(kind, change);
         }
     }
@@ -107,9 +134,8 @@ impl Server {
     }
 
     pub fn evict(&mut self, name: &str) -> Result<(), String> {
-        let pod = self.get(Kind::Pod, name).ok_or("no such pod")?.clone();
-        let budgets: Vec<_> =
-            self.all(Kind::Budget).filter(|budget| selects(budget, &pod)).cloned().collect();
+        let pod = self.read(Kind::Pod, name).ok_or("no such pod")?;
+        let budgets = self.select(Kind::Budget, |budget| selects(budget, &pod));
         match &budgets[..] {
             _ if is_deleting(&pod) => return Ok(()),
             [_, _, ..] => return Err("more than one budget".into()),
@@ -152,8 +178,8 @@ impl Server {
             let name = self.create(*kind, body.clone());
             return done(self, &name);
         }
-        let Some(before) = self.get(*kind, name).cloned() else { return Answer::Refused("not found".into()) };
-        let mut after = before.clone();
+        let Some(before) = self.read(*kind, name) else { return Answer::Refused("not found".into()) };
+        let mut after = Value::clone(&before);
         match verb {
             Verb::MergePatch | Verb::MergePatchStatus => json_patch::merge(&mut after, body),
             Verb::Delete => json_patch::merge(&mut after["metadata"], &body["preconditions"]),
@@ -182,8 +208,8 @@ impl Server {
 
     fn update(&mut self, kind: Kind, mut object: Value) {
         // Kubernetes leaves out what is empty.
-        for (part, field, empty) in [("metadata", "annotations", json!({})), ("spec", "taints", json!([]))] {
-            if object[part][field] == empty {
+        for (part, field) in [("metadata", "annotations"), ("spec", "taints")] {
+            if [json!({}), json!([])].contains(&object[part][field]) {
                 json_patch::merge(&mut object, &json!({part: {field: null}}));
             }
         }
@@ -201,16 +227,37 @@ impl Server {
     }
 
     fn store(&mut self, kind: Kind, mut object: Value) {
-        self.version += 1;
+        self.count_change(kind);
         object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        self.tell(kind, Change::Put(object.clone()));
+        self.tell(kind, Change::Put(&object));
+        let object = Rc::new(object);
+        if [Kind::Deployment, Kind::Policy].contains(&kind) {
+            self.past.insert(self.version.to_string(), Rc::clone(&object));
+        }
         self.objects.entry(kind).or_default().insert(name(&object).into(), object);
     }
 
-    fn tell(&mut self, kind: Kind, change: Change<Value>) {
+    fn count_change(&mut self, kind: Kind) {
+        self.version += 1;
+        if ![Kind::Deployment, Kind::Set].contains(&kind) {
+            self.shared_version = self.version;
+        }
+    }
+
+    fn tell(&mut self, kind: Kind, change: Change<&Value>) {
         if let Some(watch) = self.watches.get_mut(&kind) {
             watch.push_back(update(kind, change));
         }
+    }
+}
+
+/// Whether a merge patch would change nothing.
+fn includes(object: &Value, patch: &Value) -> bool {
+    match (object, patch) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(key, it)| includes(&object[key], it))
+        }
+        _ => object == patch,
     }
 }
 
@@ -222,9 +269,11 @@ fn apply(object: &mut Value, patch: &Value) -> bool {
     })
 }
 
-fn update(kind: Kind, change: Change<Value>) -> Update {
-    fn decode<T: serde::de::DeserializeOwned>(change: Change<Value>) -> Change<T> {
-        let decode = |object: Value| serde_json::from_str(&object.to_string()).expect("every object decodes");
+fn update(kind: Kind, change: Change<&Value>) -> Update {
+    fn decode<T: serde::de::DeserializeOwned>(change: Change<&Value>) -> Change<T> {
+        let decode = |object: &Value| {
+            serde_json::from_str(&serde_json::to_string(object).unwrap()).expect("every object decodes")
+        };
         match change {
             Change::Put(object) => Change::Put(decode(object)),
             Change::Removed(object) => Change::Removed(decode(object)),

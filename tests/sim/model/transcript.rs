@@ -3,6 +3,7 @@
 use landfall::api::keys;
 use landfall::cluster::{Verb, Write};
 use landfall::model::Kind;
+use landfall::telemetry::events::Notice;
 use serde_json::Value;
 
 use super::invariants::has_taint;
@@ -27,6 +28,13 @@ impl Transcript {
                 line.objects.push(object);
             }
             _ => self.0.push(Line { second, verb, objects: vec![object] }),
+        }
+    }
+
+    pub fn add_notice(&mut self, second: i64, notice: &Notice) {
+        if notice.warning || ["Rollout", "DeploymentRollback"].iter().any(|it| notice.reason.starts_with(it))
+        {
+            self.add(second, "event", format!("{}: {}", notice.reason, notice.message));
         }
     }
 

@@ -8,10 +8,10 @@ use landfall::api::keys;
 use landfall::model::Kind;
 use serde_json::{Value, json};
 
-use super::provider::{drain, phase, set_phase};
+use super::pool::condition;
+use super::provider::{Pace, drain, phase, set_phase};
 use super::server::{Server, is_deleting, items, name, text};
 
-pub const UPDATE_SECONDS: i64 = 30;
 /// What a node runs once an update has begun, until one succeeds.
 pub const HALF: &str = "half";
 
@@ -36,18 +36,17 @@ pub fn set_condition(server: &mut Server, node: &str, condition: Value) {
 }
 
 fn handshake(node: &Value) -> &Value {
-    let mut conditions = items(&node["status"]["conditions"]).iter();
-    conditions.find(|it| it["type"] == keys::IN_PLACE_CONDITION).unwrap_or(&Value::Null)
+    condition(node, keys::IN_PLACE_CONDITION)
 }
 
-pub fn step(server: &mut Server) {
-    let is_involved = |node: &&Value| {
+pub fn step(server: &mut Server, pace: Pace) {
+    let is_involved = |node: &Value| {
         !label(node, keys::CANDIDATE_FOR_UPDATE).is_empty()
             || ["SelectedForUpdate", "ReadyForUpdate"].contains(&text(&handshake(node)["reason"]))
     };
-    for node in Vec::from_iter(server.all(Kind::Node).filter(is_involved).cloned()) {
-        if let Some(machine) = server.get(Kind::Machine, name(&node)).filter(|it| !is_deleting(it)) {
-            advance(server, &node, &machine.clone());
+    for node in server.select(Kind::Node, is_involved) {
+        if let Some(machine) = server.read(Kind::Machine, name(&node)).filter(|it| !is_deleting(it)) {
+            advance(server, &node, &machine, pace);
         }
     }
     let updated = server.all(Kind::Machine).filter(|machine| phase(machine) == "InPlaceUpdateSuccessful");
@@ -56,7 +55,7 @@ pub fn step(server: &mut Server) {
     }
 }
 
-fn advance(server: &mut Server, node: &Value, machine: &Value) {
+fn advance(server: &mut Server, node: &Value, machine: &Value, pace: Pace) {
     let (name, is_host) = (name(node), is_host(machine));
     let (condition, result) = (handshake(node), label(node, keys::UPDATE_RESULT));
     let order: Value =
@@ -81,7 +80,8 @@ fn advance(server: &mut Server, node: &Value, machine: &Value) {
     match (text(&condition["reason"]), result) {
         ("ReadyForUpdate", "") => {
             let (class, began) = (text(&condition["message"]), text(&condition["lastTransitionTime"]));
-            let seconds = label(node, "update-seconds").parse().unwrap_or(UPDATE_SECONDS);
+            let seconds = label(node, "update-seconds").parse().unwrap_or(pace.update);
+            server.was_asked_the_time.set(true);
             if now.duration_since(began.parse::<Timestamp>().unwrap()).as_secs() >= seconds {
                 let fails = class == "broken" || !label(node, "cursed").is_empty();
                 let result = if fails { "failed" } else { "successful" };
@@ -107,7 +107,7 @@ fn advance(server: &mut Server, node: &Value, machine: &Value) {
             let keeps_pods =
                 text(&machine["metadata"]["annotations"][keys::DRAIN_RULES]).contains("\"drain\":false");
             server.merge(Kind::Node, name, &json!({"spec": {"unschedulable": true}}));
-            if keeps_pods || drain(server, name, now.as_second()) {
+            if keeps_pods || drain(server, name, now.as_second(), pace) {
                 // With no order, an agent takes what the deployment asks for.
                 let pool = server.get(Kind::Deployment, label(machine, "name")).unwrap_or(&Value::Null);
                 let wanted = &pool["spec"]["template"]["spec"]["class"]["name"];

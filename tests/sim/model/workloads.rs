@@ -56,14 +56,14 @@ pub struct Workloads {
 
 impl Workloads {
     pub fn step(&mut self, server: &mut Server) {
-        for app in self.apps.clone() {
-            let is_own = |pod: &&Value| {
+        for app in &self.apps {
+            let is_own = |pod: &Value| {
                 let labels = &pod["metadata"]["labels"];
                 labels["app"] == app.name && labels[keys::RELEASED_HASH].is_null() && !is_deleting(pod)
             };
-            let mut live = Vec::from_iter(server.all(Kind::Pod).filter(is_own).cloned());
+            let mut live = server.select(Kind::Pod, is_own);
             for _ in live.len()..app.replicas {
-                self.create(server, app.name, app.template.clone());
+                create(server, &mut self.pods_made, app.name, app.template.clone());
             }
             live.sort_by_key(|pod| !is_ready(pod));
             live.iter().skip(app.replicas).for_each(|surplus| server.delete(Kind::Pod, name(surplus)));
@@ -75,7 +75,7 @@ impl Workloads {
             }
         }
         self.run_daemons(server);
-        for pod in Vec::from_iter(server.all(Kind::Pod).filter(|pod| !is_ready(pod)).cloned()) {
+        for pod in server.select(Kind::Pod, |pod| !is_ready(pod)) {
             let app = self.apps.iter().find(|app| pod["metadata"]["labels"]["app"] == app.name);
             run(server, &pod, app);
         }
@@ -94,13 +94,6 @@ impl Workloads {
         }
     }
 
-    fn create(&mut self, server: &mut Server, prefix: &str, mut pod: Value) {
-        self.pods_made += 1;
-        pod["metadata"]["name"] = format!("{prefix}-{:02}", self.pods_made).into();
-        pod["status"] = json!({"phase": "Pending"});
-        server.create(Kind::Pod, pod);
-    }
-
     fn run_daemons(&mut self, server: &mut Server) {
         for daemon in server.list(Kind::DaemonSet) {
             let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "", "uid": daemon["metadata"]["uid"], "controller": true});
@@ -112,11 +105,18 @@ impl Workloads {
                     other["spec"] == pod["spec"] && other["metadata"]["ownerReferences"][0] == owner
                 };
                 if !repels(&node, &pod, "NoSchedule") && !server.all(Kind::Pod).any(is_same) {
-                    self.create(server, name(&daemon), pod.clone());
+                    create(server, &mut self.pods_made, name(&daemon), pod.clone());
                 }
             }
         }
     }
+}
+
+fn create(server: &mut Server, made: &mut usize, prefix: &str, mut pod: Value) {
+    *made += 1;
+    pod["metadata"]["name"] = format!("{prefix}-{made:02}").into();
+    pod["status"] = json!({"phase": "Pending"});
+    server.create(Kind::Pod, pod);
 }
 
 fn run(server: &mut Server, pod: &Value, app: Option<&App>) {
@@ -132,8 +132,8 @@ fn run(server: &mut Server, pod: &Value, app: Option<&App>) {
                 json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}})
             }
         }
-    } else if age(server, pod, "creationTimestamp") >= app.map_or(0, |app| app.start_seconds)
-        && !is_sick(server, pod)
+    } else if !is_sick(server, pod)
+        && age(server, pod, "creationTimestamp") >= app.map_or(0, |app| app.start_seconds)
     {
         json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
     } else {
