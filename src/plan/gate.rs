@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::traffic::PATIENCE;
 use super::workloads::Workloads;
@@ -10,6 +10,7 @@ use super::{Context, Goal, Member, Pool, Strategy, Wait};
 use crate::model::{Cause, OwnerKind, Pod, Stage};
 
 pub const CANARIES: usize = 3;
+const SLOWEST_START: SignedDuration = SignedDuration::from_mins(10);
 
 pub enum Gate<'a> {
     /// Pods are not known, so nothing can be said.
@@ -161,7 +162,6 @@ fn trial<'a>(
     {
         let Some(owner) = workload(&travelling.pod) else { continue };
         let source = travelling.pod.node.as_deref();
-        emptying.extend(source.filter(|_| !travelling.was_asked));
         // A hard spread, for one, counts the drained node until it has gone.
         let awaits_source =
             !travelling.pod.shape.plain && source.is_some_and(|it| cx.caches.nodes.get(it).is_some());
@@ -172,6 +172,10 @@ fn trial<'a>(
             let place = format!("the replacement of {}", travelling.pod.id);
             away.insert(owner, Away { place, since: travelling.since, is_canary: travelling.was_asked });
         }
+        // A pod that does not start on an old node would hold its slot for ever, and with it the fix.
+        let is_given_up =
+            is_elsewhere && cx.since(travelling.since) >= pool.policy.rules.gate_timeout.0.max(SLOWEST_START);
+        emptying.extend(source.filter(|_| !travelling.was_asked && !is_given_up));
     }
     // These left before a restart, or were not evicted at all.
     let mut untracked = 0;

@@ -465,3 +465,12 @@ fn a_cordoned_new_node_replaces_no_old_one() {
     assert_eq!(sim.machines(), ["a2", "b3", "b4"]);
     assert!(sim.waiting().contains("b3 (it is cordoned)"), "{}", sim.waiting());
 }
+
+#[test]
+fn pods_that_land_on_useless_old_nodes_do_not_hold_the_fix_for_ever() {
+    let mut sim = Sim::hosts(2).with(App::new("shop", 2));
+    ["a1", "a2"].iter().for_each(|node| sim.label(node, "class", "sick"));
+    sim.set_class("b");
+    sim.settle();
+    assert_eq!(sim.versions(), ["b", "b"]);
+}
