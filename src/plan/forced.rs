@@ -7,8 +7,11 @@ use crate::api::Phase;
 /// The old sets that have machines, and no healthy one. Those of a pool that updates in place are worth keeping.
 pub fn broken_sets<'p, 'a>(cx: &Context, pool: &'p Pool<'a>) -> impl Iterator<Item = &'p Group<'a>> {
     // A machine with no status may have just been restored.
-    let is_broken =
-        |member: &Member| !member.serves && (member.machine.phase.is_some() || serves_nothing(cx, member));
+    let is_broken = |member: &Member| {
+        !member.serves
+            && !member.awaits_its_node()
+            && (member.machine.phase.is_some() || serves_nothing(cx, member))
+    };
     pool.others().filter(move |group| {
         let mut live = group.members.iter().filter(|member| !member.is_leaving()).peekable();
         pool.deployment.is_some() && !pool.is_in_place() && live.peek().is_some() && live.all(is_broken)
@@ -19,7 +22,8 @@ pub fn broken_sets<'p, 'a>(cx: &Context, pool: &'p Pool<'a>) -> impl Iterator<It
 pub fn serves_nothing(cx: &Context, member: &Member) -> bool {
     let has_no_node =
         cx.caches.nodes.is_live() && member.machine.node_name().is_some() && member.node.is_none();
-    (member.machine.provider_id.is_none() && member.node.is_none()) || has_no_node
+    !member.awaits_its_node()
+        && ((member.machine.provider_id.is_none() && member.node.is_none()) || has_no_node)
 }
 
 /// Keeps the time since which each set has been broken beside a healthy new machine. When an outage ends,

@@ -67,6 +67,11 @@ impl<'a> Member<'a> {
         self.machine.meta.is_deleting() || self.set.meta.is_deleting()
     }
 
+    /// Its provider has seen its node up. The watch on nodes may be behind, or hang.
+    pub fn awaits_its_node(&self) -> bool {
+        self.machine.is_available() && self.node.is_none()
+    }
+
     /// Whether the rollout is done with it.
     pub fn is_new(&self) -> bool {
         self.is_wanted && !self.is_selected()

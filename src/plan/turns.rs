@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::policy::Source;
-use super::{Context, Pool, Wait, forced, halt, record, steering};
+use super::{Context, Member, Pool, Wait, forced, halt, record, steering};
 use crate::api::keys;
 use crate::model::{Kind, Node};
 
@@ -26,9 +26,14 @@ pub fn decide(cx: &Context, pools: &mut [Pool]) {
     }
     // What is wholly broken has nothing left to protect, so the pool surges for it and retires nothing else.
     for pool in pools {
-        if matches!(pool.hold, Some(Wait::Queued { .. } | Wait::OutsideWindow { .. } | Wait::Halted { .. }))
-            && forced::broken_sets(cx, pool).next().is_some()
-        {
+        let born_before = match pool.hold {
+            Some(Wait::Queued { .. } | Wait::OutsideWindow { .. }) => Timestamp::MAX,
+            // The machines that it has fallen back on since are starting. It would delete and make them without end.
+            Some(Wait::Halted { since, .. }) => since,
+            _ => continue,
+        };
+        let is_older = |member: &Member| !member.is_leaving() && member.machine.meta.created < born_before;
+        if forced::broken_sets(cx, pool).any(|group| group.members.iter().any(is_older)) {
             pool.brake = pool.hold.take();
         }
     }

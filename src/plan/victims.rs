@@ -14,6 +14,7 @@ fn urgency(member: &Member, named: &HashSet<&str>) -> (bool, Option<Preservation
     let usefulness = match machine.phase {
         // With a node that is ready it may be serving, whatever its phase: restored machines have none.
         _ if !member.serves && member.node.is_some_and(|node| node.is_ready()) => 5,
+        _ if !member.serves && member.awaits_its_node() => 5,
         None if machine.provider_id.is_some() => 5,
         None | Some(Phase::Other(_) | Phase::Terminating | Phase::InPlaceUpdateFailed) => 0,
         Some(Phase::Failed) => 1,

@@ -153,3 +153,28 @@ fn a_new_machine_that_is_the_first_back_from_an_outage_condemns_no_old_one() {
     sim.run_for(30);
     assert_eq!(sim.transcript.all("delete"), ["a1"]);
 }
+
+#[test]
+fn a_running_machine_whose_node_does_not_show_yet_is_not_broken() {
+    let mut sim = Sim::pool(1, 1, 0).with_policy("default", json!({"forceAfter": "1s"}));
+    sim.set_class("b");
+    sim.run_for(5);
+    sim.faults.stalled.insert(Kind::Node, jiff::Timestamp::MAX);
+    set_phase(&mut sim.server, "a1", "Failed");
+    sim.run_for(70);
+    sim.set_class("c");
+    sim.run_for(5);
+    assert!(sim.machines().contains(&"b2"), "{}", sim.transcript);
+}
+
+#[test]
+fn the_machines_that_a_halted_pool_falls_back_on_get_their_time_to_start() {
+    let mut sim = Sim::pool(2, 1, 0).with_policy("default", json!({"failureBudget": 1}));
+    sim.set_class("b");
+    sim.run_for(5);
+    set_phase(&mut sim.server, "b3", "Failed");
+    sim.run_until(|sim| sim.waits_for() == "Halted");
+    ["a1", "a2"].iter().for_each(|machine| sim.server.delete(Kind::Machine, machine));
+    sim.run_for(100);
+    assert_eq!(sim.machines(), ["a4", "a5"]);
+}
