@@ -61,6 +61,15 @@ providers:
     resources:
       requests: {cpu: 20m, memory: 64Mi}
       limits: {memory: 512Mi}
+  # Upgrades nodes that already exist, each by a Job on it. Whoever may write a MachineClass is then root on them.
+  hosts:
+    enabled: false
+    # Where the Jobs run, in the target cluster. It must exist, and admit privileged pods.
+    jobNamespace: kube-system
+    replicas: 2
+    resources:
+      requests: {cpu: 20m, memory: 64Mi}
+      limits: {memory: 512Mi}
   # The sidecar that one of Gardener's machine-controller-manager providers ships.
   sidecar:
     enabled: false
@@ -109,6 +118,7 @@ monitoring:
     alerts:
       LandfallRolloutStalled: {enabled: true, for: 30m, severity: warning}
       LandfallRolloutHalted: {enabled: true, for: 1m, severity: warning}
+      LandfallUpdatesFailed: {enabled: true, for: 1m, severity: warning}
       LandfallAutomaticRollback: {enabled: true, for: 0s, severity: warning}
       LandfallInvalidPolicy: {enabled: true, for: 5m, severity: warning}
       LandfallDrainBlocked: {enabled: true, for: 15m, severity: warning}

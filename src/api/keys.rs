@@ -71,6 +71,8 @@ pub const UPDATE: &str = "landfall.dev/update";
 pub const RETRY: &str = "landfall.dev/retry";
 
 // The hosts provider's.
+/// On a deployment: the label selector of its nodes.
+pub const HOSTS: &str = "landfall.dev/hosts";
 /// On every host's machine: the class that its node is at, or nothing if it is at none.
 pub const RUNS_CLASS: &str = "landfall.dev/runs-class";
 /// On a node: the machine that stands for it, as `namespace/name`.

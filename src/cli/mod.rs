@@ -1,5 +1,6 @@
 //! The command line, with one file for each command.
 
+mod adopt;
 mod clusters;
 mod completion;
 mod controller;
@@ -18,6 +19,7 @@ mod provider;
 mod rehearsal;
 mod release;
 mod restart;
+mod retry;
 mod status;
 mod undo;
 mod view;
@@ -54,6 +56,10 @@ enum Command {
     Resume(clusters::PoolFlags),
     /// Replace every machine of a pool with one of the same class
     Restart(clusters::PoolFlags),
+    /// Try again the nodes of a pool whose update in place has failed
+    Retry(clusters::PoolFlags),
+    /// Print the manifests of a pool for nodes that already exist
+    Adopt(adopt::Flags),
     /// Take every mark of landfall's off the nodes, once the controller has stopped
     Release(release::Flags),
     /// Manage MachineDeployments and MachineSets
@@ -78,6 +84,8 @@ impl Command {
             Self::Pause(flags) => pause::pause(flags).await,
             Self::Resume(flags) => pause::resume(flags).await,
             Self::Restart(flags) => restart::run(flags).await,
+            Self::Retry(flags) => retry::run(flags).await,
+            Self::Adopt(flags) => adopt::run(flags).await,
             Self::Release(flags) => release::run(flags).await,
             Self::Controller(flags) => controller::run(flags).await,
             Self::Provider(provider) => provider.run().await,

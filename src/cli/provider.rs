@@ -1,10 +1,12 @@
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::{Args, Subcommand};
 
+use super::clusters;
 use super::daemon::{DaemonFlags, duration};
 use crate::provider::drain::Limits;
-use crate::provider::simulated::{self, Options};
+use crate::provider::{hosts, simulated};
 
 #[derive(Debug, Subcommand)]
 pub enum Provider {
@@ -21,6 +23,16 @@ pub enum Provider {
         #[arg(default_missing_value = "true")]
         real_cluster: Option<bool>,
     },
+    /// Serve classes with `provider: hosts`: nodes that already exist, each upgraded by a Job on it
+    Hosts {
+        #[command(flatten)]
+        daemon: DaemonFlags,
+        #[command(flatten)]
+        drain: DrainFlags,
+        /// Where the Jobs run, in the target cluster
+        #[arg(long, value_name = "NAMESPACE", default_value = "kube-system", value_parser = clusters::name)]
+        job_namespace: String,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -33,13 +45,31 @@ pub struct DrainFlags {
     volume_detach_timeout: Duration,
 }
 
+impl DrainFlags {
+    fn limits(&self) -> Limits {
+        Limits { unreachable: self.unreachable_timeout, detach: self.volume_detach_timeout }
+    }
+}
+
 impl Provider {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self::Simulated { daemon: flags, drain, real_cluster } = self;
-        let daemon = flags.start("landfall-simulated").await?;
-        let limits = Limits { unreachable: drain.unreachable_timeout, detach: drain.volume_detach_timeout };
-        let options = Options { namespace: flags.namespace, limits, real_cluster };
-        let work = simulated::run(daemon.control.clone(), daemon.target.clone(), options);
-        daemon.lead(work).await
+        match self {
+            Self::Simulated { daemon: flags, drain, real_cluster } => {
+                let daemon = flags.start("landfall-simulated").await?;
+                let options =
+                    simulated::Options { namespace: flags.namespace, limits: drain.limits(), real_cluster };
+                let work = simulated::run(daemon.control.clone(), daemon.target.clone(), options);
+                daemon.lead(work).await
+            }
+            Self::Hosts { daemon: flags, drain, job_namespace } => {
+                let daemon = flags.start("landfall-hosts").await?;
+                let target =
+                    daemon.target.clone().context("--target-kubeconfig: hosts need a target cluster")?;
+                let options =
+                    hosts::Options { namespace: flags.namespace, job_namespace, limits: drain.limits() };
+                let work = hosts::run(daemon.control.clone(), target, options);
+                daemon.lead(work).await
+            }
+        }
     }
 }

@@ -16,8 +16,8 @@ use super::view::View;
 use crate::api::{duration, keys};
 use crate::cluster::{Answer, Lease, LeaseTiming};
 use crate::controller::encode;
-use crate::model::{Caches, Kind, Machine, Marks};
-use crate::plan::{Action, Edit};
+use crate::model::{Caches, Kind, Machine, Marks, Node, Set};
+use crate::plan::{Action, Edit, first_few};
 
 const TIMING: LeaseTiming = LeaseTiming {
     duration: Duration::from_secs(15),
@@ -91,6 +91,7 @@ async fn release(clusters: &Clusters, all_nodes: bool) -> anyhow::Result<()> {
     if clusters.target.is_some() {
         let kinds: &[Kind] = if all_nodes { &[Kind::Node] } else { &[Kind::Node, Kind::Machine] };
         nodes = settle(clusters, kinds, |caches| unmark(caches, all_nodes)).await?;
+        name_unfinished(clusters, kinds, all_nodes).await?;
     }
     if has_crds && clusters.target.is_some() && has_released(clusters).await? {
         let pods =
@@ -129,16 +130,44 @@ fn take_back(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
 fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
     let is_meant = scope(caches, all_nodes);
     let nodes = caches.nodes.iter().filter(|node| is_meant(&node.name));
-    nodes
-        .filter(|node| node.marks != Marks::default())
-        .map(|node| Action::Mark(node, Marks::default()))
-        .collect()
+    let kept = |node: &Node| {
+        let selected = is_unfinished(node);
+        Marks { selected, candidate: selected && node.marks.candidate, ..Marks::default() }
+    };
+    nodes.filter(|node| node.marks != kept(node)).map(|node| Action::Mark(node, kept(node))).collect()
+}
+
+/// Its provider needs the selection to go on, and a later controller needs it to lift the cordon.
+fn is_unfinished(node: &Node) -> bool {
+    node.marks.selected && (node.update.is_in_doubt() || node.update.is_draining())
+}
+
+async fn name_unfinished(clusters: &Clusters, kinds: &[Kind], all_nodes: bool) -> anyhow::Result<()> {
+    let mut view = View::new(clusters);
+    view.load(kinds).await?;
+    let is_meant = scope(&view.caches, all_nodes);
+    let nodes = view.caches.nodes.iter().filter(|node| is_meant(&node.name) && is_unfinished(node));
+    match &Vec::from_iter(nodes.map(|node| node.name.clone()))[..] {
+        [] => Ok(()),
+        names => say(&format!(
+            "Left cordoned and selected, since their update is under way or has failed: {}.",
+            first_few(names, 50)
+        )),
+    }
 }
 
 fn clear_records(caches: &Caches) -> Vec<Action<'_>> {
     const RECORDS: [&str; 2] = [keys::PREFER_NO_SCHEDULE, keys::ROLLOUT];
-    let edit = || Edit { annotations: RECORDS.map(|key| (key, None)).into(), ..Edit::default() };
-    let sets = caches.sets.iter().filter(|set| RECORDS.iter().any(|key| set.meta.annotation(key).is_some()));
+    let edit = || Edit {
+        annotations: RECORDS.map(|key| (key, None)).into(),
+        labels: [(keys::SCALE_UP_DISABLED.into(), None)].into(),
+        ..Edit::default()
+    };
+    let has_record = |Set { meta, .. }: &&Set| {
+        RECORDS.iter().any(|key| meta.annotation(key).is_some())
+            || meta.labels.contains_key(keys::SCALE_UP_DISABLED)
+    };
+    let sets = caches.sets.iter().filter(has_record);
     sets.map(|set| Action::Edit(set.into(), Box::new(edit()))).collect()
 }
 

@@ -41,7 +41,7 @@ pub struct View {
 impl View {
     pub fn new(clusters: &Clusters) -> Self {
         let (caches, note, policies, traffic, refusals, watches) = Default::default();
-        let options = Options { has_target: false, ..Options::default() };
+        let options = Options { has_target: false, may_miss_target: true, ..Options::default() };
         Self { clusters: clusters.clone(), caches, note, policies, options, traffic, refusals, watches }
     }
 

@@ -10,4 +10,5 @@ mod run;
 pub use encode::{difference, encode};
 pub use engine::{Engine, Pass};
 pub use ledger::Ticket;
+pub use node_patch::mark;
 pub use run::{run, watch};

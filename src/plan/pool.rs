@@ -215,7 +215,9 @@ fn check_strategy(snapshot: &Snapshot, pool: &mut Pool) {
     let has_hosts = pool.members().any(|member| member.machine.is_host());
     let Some(Ok(goal)) = &mut pool.checked else { return };
     let cause = match (goal.is_in_place(), has_hosts) {
-        (true, _) if !snapshot.options.has_target => "InPlaceUpdate needs a target cluster",
+        (true, _) if !snapshot.options.has_target && !snapshot.options.may_miss_target => {
+            "InPlaceUpdate needs a target cluster"
+        }
         (false, true) => "hosts cannot be replaced; use InPlaceUpdate",
         (true, true) => return goal.forgo_surge(),
         (_, false) => return,

@@ -30,6 +30,8 @@ pub struct Options {
     /// Keep the cluster autoscaler from removing a pool's nodes while it rolls.
     pub hold_autoscaler: bool,
     pub has_target: bool,
+    /// A command may be unable to read a target cluster that the controller has.
+    pub may_miss_target: bool,
     /// A set freezes this far above the machines that it may have, and thaws this far below that.
     pub safety_up: usize,
     pub safety_down: usize,
@@ -42,6 +44,7 @@ impl Default for Options {
             move_ahead: true,
             hold_autoscaler: true,
             has_target: true,
+            may_miss_target: false,
             safety_up: 2,
             safety_down: 1,
         }

@@ -93,6 +93,7 @@ impl<P: AnyPod, S: ProviderSpec> Fleet<P, S> {
             Kind::Machine => self.machines.version(name),
             Kind::Node => self.nodes.version(name),
             Kind::Pod => self.pods.all.version(name),
+            Kind::Deployment | Kind::Job => None,
         }
     }
 

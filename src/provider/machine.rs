@@ -15,7 +15,7 @@ use crate::provider::drain;
 
 /// The type of the operation while a node is updated in place.
 pub const UPDATE: &str = "InPlaceUpdate";
-const UPDATE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+pub const UPDATE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const NODE_CONDITIONS: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
@@ -56,11 +56,18 @@ pub struct Status {
 pub struct Notes {
     pub powered_on: Option<Timestamp>,
     /// It has had a Node.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub joined: bool,
     pub unhealthy_since: Option<Timestamp>,
     pub drain: Option<drain::Record>,
     pub update_began: Option<Timestamp>,
     pub powered_off: Option<Timestamp>,
+    /// The Job that a host is drained for, once the API server has been asked whether it would take it.
+    pub job: Option<String>,
+    pub job_refused: Option<String>,
+    /// If the Job is missing now it was deleted, and must not be made again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub job_seen: bool,
 }
 
 impl Object for Machine {
@@ -120,15 +127,20 @@ impl Machine {
         others.chain(with_ours.then_some(keys::FINALIZER)).collect()
     }
 
-    pub fn reference(&self) -> ObjectReference {
-        ObjectReference {
-            api_version: Some(api::API_VERSION.into()),
-            kind: Some("Machine".into()),
-            namespace: Some(self.meta.namespace.clone()),
-            name: Some(self.meta.name.clone()),
-            uid: Some(self.meta.uid.clone()),
-            ..ObjectReference::default()
-        }
+    pub fn is_host(&self) -> bool {
+        self.meta.annotations.contains_key(keys::RUNS_CLASS)
+    }
+}
+
+/// For an event about one of the machine kinds.
+pub fn reference(kind: &str, meta: &Meta) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(api::API_VERSION.into()),
+        kind: Some(kind.into()),
+        namespace: Some(meta.namespace.clone()),
+        name: Some(meta.name.clone()),
+        uid: Some(meta.uid.clone()),
+        ..ObjectReference::default()
     }
 }
 

@@ -5,6 +5,7 @@ mod class;
 mod clock;
 pub mod drain;
 mod fleet;
+pub mod hosts;
 mod machine;
 mod node;
 mod queue;

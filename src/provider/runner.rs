@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use super::class::ProviderSpec;
 use super::clock::{Clock, after, backoff};
 use super::fleet::{AnyPod, Fleet};
+use super::machine::reference;
 use super::queue::Queue;
 use super::write::{Clusters, Kind, Outcome, Request, Write, Writer};
 use crate::cluster::Error;
@@ -27,11 +28,12 @@ pub enum Key {
     Machine(String),
     Pod(String),
     Heartbeat(String),
+    Pool(String),
 }
 
 impl Key {
     pub fn name(&self) -> &str {
-        let (Self::Machine(name) | Self::Pod(name) | Self::Heartbeat(name)) = self;
+        let (Self::Machine(name) | Self::Pod(name) | Self::Heartbeat(name) | Self::Pool(name)) = self;
         name
     }
 }
@@ -143,7 +145,7 @@ impl<'a, P: Provider> Runner<'a, P> {
         let writer = Writer {
             clusters: self.clusters,
             version: replaces.clone().and_then(|(.., version)| version),
-            machine: machine.map(|machine| (machine.reference(), machine.status.clone())),
+            machine: machine.map(|machine| (reference("Machine", &machine.meta), machine.status.clone())),
             name,
         };
         let (failures, errors) = self.sent.get(key).map_or((0, 0), |sent| (sent.failures, sent.errors));

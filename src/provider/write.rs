@@ -16,7 +16,7 @@ use crate::telemetry::events::{self, Notice};
 /// The first field of a write to a node is the node's name.
 pub enum Write<R> {
     Machine(Value),
-    Status(Status),
+    Status(Box<Status>),
     Node(String, Value),
     /// A strategic patch, which keeps the conditions of others. It can also set labels and annotations.
     NodeStatus(String, Value),
@@ -32,6 +32,8 @@ pub enum Kind {
     Machine,
     Node,
     Pod,
+    Deployment,
+    Job,
 }
 
 pub trait Request {
@@ -122,7 +124,7 @@ impl Writer<'_> {
         Ok(Outcome::Written)
     }
 
-    async fn report(&self, status: &Status) -> Result<(), Error> {
+    pub async fn report(&self, status: &Status) -> Result<(), Error> {
         let Some((_, before)) = &self.machine else { return Ok(()) };
         let patch = Patch::Merge(self.pinned(status.patch_from(before, Timestamp::now())));
         let (machines, plain) = (self.machines(), PatchParams::default());

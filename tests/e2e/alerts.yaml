@@ -99,6 +99,27 @@ tests:
       - {alertname: LandfallRolloutStalled, eval_time: 39m}
       - {alertname: LandfallMarksLeftAtRest, eval_time: 59m}
 
+  - name: Failed updates fire their own alert, and waiting for an operator fires none
+    interval: 1m
+    input_series:
+      - series: landfall_waiting{namespace="default", job="landfall", pool="web", reason="UpdatesFailed"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="web"}
+        values: 1x60
+      - series: landfall_waiting{namespace="default", job="landfall", pool="db", reason="AwaitingSelection"}
+        values: 1x60
+      - series: landfall_rollout_active{namespace="default", job="landfall", pool="db"}
+        values: 1x60
+    alert_rule_test:
+      - alertname: LandfallUpdatesFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {namespace: default, job: landfall, severity: warning, pool: web}
+            exp_annotations:
+              summary: Nodes have failed their update in place, and stay cordoned.
+              description: Pool web has failed nodes. `kubectl landfall status` names them.
+      - {alertname: LandfallRolloutStalled, eval_time: 59m}
+
   - name: An automatic rollback is reported for an hour, and the short halt before it is not
     interval: 1m
     input_series:

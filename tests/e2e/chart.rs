@@ -10,6 +10,7 @@ use crate::rig::*;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/landfall");
 const SIMULATED: &str = "providers.simulated.enabled=true";
+pub const HOSTS: &str = "providers.hosts.enabled=true";
 const SIDECAR: &str = "providers.sidecar.enabled=true,providers.sidecar.image=example.com/provider:1";
 
 /// For the release `landfall` in the namespace `default`.
@@ -36,11 +37,11 @@ pub fn render(kind: &str, settings: &[&str]) -> Vec<Object> {
 }
 
 /// The rig's CRDs stand for those of a cluster that already has them.
-fn install(rig: &Rig, settings: &[&str]) {
+pub fn install(rig: &Rig, settings: &[&str]) {
     output_of(rig.control.as_admin(&mut helm("install", &[&["crds.enabled=false"], settings].concat())));
 }
 
-fn apply(plane: &ControlPlane, yaml: &str) {
+pub fn apply(plane: &ControlPlane, yaml: &str) {
     let file = plane.folder.join("apply.yaml");
     fs::write(&file, yaml).unwrap();
     plane.kubectl(&["apply", "--filename", file.to_str().unwrap()]);
@@ -71,8 +72,12 @@ fn run(rig: &Rig, owner: &Object) -> Process {
     rig.spawn(account, &words, &control, None)
 }
 
+pub fn run_installed(rig: &Rig, deployment: &str) -> Process {
+    run(rig, &parse(&rig.kubectl(&["get", "deployment", deployment, "--output=yaml"]))[0])
+}
+
 #[track_caller]
-fn assert_never_denied(rig: &Rig, account: &str) {
+pub fn assert_never_denied(rig: &Rig, account: &str) {
     for plane in [&rig.control, rig.target()] {
         let audit = plane.audit(&user(account));
         let denied = Vec::from_iter(audit.iter().filter(|entry| entry["responseStatus"]["code"] == 403));
@@ -82,8 +87,7 @@ fn assert_never_denied(rig: &Rig, account: &str) {
 
 /// Rolls a pool with the installed controller and provider.
 fn roll_under_the_charts_roles(rig: &Rig) -> [Process; 2] {
-    let processes = ["landfall", "landfall-simulated"]
-        .map(|name| run(rig, &parse(&rig.kubectl(&["get", "deployment", name, "--output=yaml"]))[0]));
+    let processes = ["landfall", "landfall-simulated"].map(|name| run_installed(rig, name));
     rig.create(class("a"));
     rig.create(class("b").setting("bootTime", "1s"));
     rig.bring_up(pool("web", "a", 3));
@@ -111,7 +115,7 @@ fn the_chart_is_in_step_with_the_crate() {
     let chart = &parse(&fs::read_to_string(format!("{CHART}/Chart.yaml")).unwrap())[0];
     assert_eq!([chart.text("/version"), chart.text("/appVersion")], [env!("CARGO_PKG_VERSION"); 2]);
 
-    for deployment in render("Deployment", &[SIMULATED, SIDECAR]) {
+    for deployment in render("Deployment", &[SIMULATED, HOSTS, SIDECAR]) {
         let tolerated = deployment.items("/spec/template/spec/tolerations").iter().map(|it| &it["key"]);
         assert_eq!(Vec::from_iter(tolerated), [keys::PREFER_NO_SCHEDULE, keys::FENCE]);
     }
@@ -130,12 +134,24 @@ fn gardeners_crds_can_be_left_out() {
 }
 
 #[test]
+fn no_role_may_create_a_job_unless_hosts_are_asked_for() {
+    let allow_jobs = |kind, settings| {
+        let roles =
+            render(kind, settings).into_iter().filter(|role| role["rules"].to_string().contains("jobs"));
+        Vec::from_iter(roles.map(|role| role.text("/metadata/namespace").to_owned()))
+    };
+    assert!(allow_jobs("Role", &[SIMULATED]).is_empty() && allow_jobs("ClusterRole", &[HOSTS]).is_empty());
+    assert_eq!(allow_jobs("Role", &[HOSTS]), ["kube-system"]);
+}
+
+#[test]
 fn a_bad_value_is_refused_by_name() {
     for (setting, named) in [
         ("image.repository=", "repository"),
         ("controller.steering=hard", "steering"),
         ("controller.replicaCount=3", "replicaCount"),
         ("providers.sidecar.enabled=true", "image"),
+        ("providers.hosts.jobNamespace=", "jobNamespace"),
         ("monitoring.prometheusRule.alerts.LandfallNoLeader.for=soon", "LandfallNoLeader"),
         ("controller.targetKubeconfigSecret=target", "providers.simulated.targetKubeconfigSecret"),
     ] {

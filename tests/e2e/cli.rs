@@ -12,19 +12,19 @@ use std::process::{Command, Output};
 use crate::rig::*;
 
 /// Someone at a shell, with a kubeconfig in `$KUBECONFIG`.
-struct User {
+pub struct User {
     kubeconfig: String,
 }
 
 #[derive(Debug)]
-struct Outcome {
+pub struct Outcome {
     code: i32,
-    out: String,
+    pub out: String,
     err: String,
 }
 
 impl User {
-    fn admin(plane: &ControlPlane) -> Self {
+    pub fn admin(plane: &ControlPlane) -> Self {
         Self { kubeconfig: plane.kubeconfig("admin") }
     }
 
@@ -45,7 +45,7 @@ impl User {
         command
     }
 
-    fn run(&self, line: &str) -> Outcome {
+    pub fn run(&self, line: &str) -> Outcome {
         self.command(line).output().unwrap().into()
     }
 
@@ -65,19 +65,19 @@ impl From<Output> for Outcome {
 
 impl Outcome {
     #[track_caller]
-    fn prints(self, code: i32, phrases: &[&str]) -> Self {
+    pub fn prints(self, code: i32, phrases: &[&str]) -> Self {
         assert!(self.code == code && phrases.iter().all(|phrase| self.out.contains(phrase)), "{self:#?}");
         self
     }
 
     #[track_caller]
-    fn fails(self, phrases: &[&str]) -> Self {
+    pub fn fails(self, phrases: &[&str]) -> Self {
         assert_eq!((self.code, self.err.lines().count()), (1, 1), "{self:#?}");
         assert!(phrases.iter().all(|phrase| self.err.contains(phrase)), "{self:#?}");
         self
     }
 
-    fn json(&self) -> Object {
+    pub fn json(&self) -> Object {
         serde_json::from_str::<Value>(&self.out).unwrap().into()
     }
 }

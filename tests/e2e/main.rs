@@ -13,6 +13,7 @@ mod faults;
 mod fence;
 mod forced;
 mod gate;
+mod hosts;
 mod in_place;
 mod lifecycle;
 mod monitoring;

@@ -15,6 +15,11 @@ LandfallRolloutHalted:
   summary: A rollout has halted, because its new machines are bad.
   description: Pool {{ $labels.pool }} retires no more machines. `kubectl landfall status` names the pods, nodes or machines at fault.
 
+LandfallUpdatesFailed:
+  expr: max by (pool) (landfall_waiting{$release, reason="UpdatesFailed"})
+  summary: Nodes have failed their update in place, and stay cordoned.
+  description: Pool {{ $labels.pool }} has failed nodes. `kubectl landfall status` names them.
+
 LandfallAutomaticRollback:
   expr: sum by (pool) (increase(landfall_rollbacks_total{$release, result="automatic"}[1h])) > 0
   summary: A rollout failed and was rolled back.

@@ -84,6 +84,10 @@ readinessProbe:
 args: [provider, simulated, --real-cluster]
 {{- end }}
 
+{{- define "landfall.container.hosts" -}}
+args: [provider, hosts, --job-namespace={{ .jobNamespace }}]
+{{- end }}
+
 {{- define "landfall.container.sidecar" -}}
 image: {{ .image | quote }}
 command: {{ toJson .command }}

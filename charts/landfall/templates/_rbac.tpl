@@ -17,6 +17,8 @@ control:
   {{- include "landfall.rules.lease" "machine-controller-manager" | nindent 2 }}
 target:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  # To start an update in place again, it removes the node's condition.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # For moving ahead and for the fence, which any policy may switch on.
@@ -45,15 +47,36 @@ control:
   {{- include "landfall.rules.lease" "landfall-simulated" | nindent 2 }}
 target:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  {{- include "landfall.rules.drain" . | nindent 2 }}
 targetNamespaces:
   kube-node-lease:
     - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
+{{- end }}
+
+{{- define "landfall.rules.hosts" -}}
+control:
+  - {apiGroups: [machine.sapcloud.io], resources: [machinedeployments, machines], verbs: [list, watch, patch]}
+  - {apiGroups: [machine.sapcloud.io], resources: [machines/status], verbs: [patch]}
+  - {apiGroups: [machine.sapcloud.io], resources: [machinesets, machineclasses], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- include "landfall.rules.lease" "landfall-hosts" | nindent 2 }}
+target:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- include "landfall.rules.drain" . | nindent 2 }}
+targetNamespaces:
+  {{ quote .jobNamespace }}:
+    - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
+    - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+{{- end }}
+
+{{- define "landfall.rules.drain" -}}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 {{- end }}
 
 {{/* For the library that Gardener's providers share. Gardener itself grants more. */}}

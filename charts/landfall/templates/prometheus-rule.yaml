@@ -1,7 +1,7 @@
 {{- with .Values.monitoring.prometheusRule }}
 {{- if .enabled }}
 {{- $scope := dict "namespace" $.Release.Namespace "job" (include "landfall.fullname" $) }}
-{{- $held := "Paused|Outdated|OutsideWindow|Queued|Soaking|Halted|InvalidPolicy" }}
+{{- $held := "Paused|Outdated|OutsideWindow|Queued|Soaking|AwaitingSelection|Halted|InvalidPolicy|UpdatesFailed" }}
 {{- $alerts := $.Files.Get "files/alerts.yaml" | replace "$held" $held | replace "$release" (printf "namespace=%q, job=%q" $scope.namespace $scope.job) | fromYaml -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -10,13 +10,15 @@ const BAR: usize = 24;
 const MAP_ROWS: usize = 4;
 const SHOWN_WAITS: usize = 5;
 /// The shapes differ, so the map needs no colour.
-const LEGEND: [(Stage, &str, char, Style); 6] = [
+const LEGEND: [(Stage, &str, char, Style); 8] = [
     (Stage::New, "new", '●', GREEN),
     (Stage::Booting, "booting", '▲', CYAN),
+    (Stage::Updating, "updating", '◆', CYAN),
     (Stage::Draining, "draining", '▼', MAGENTA),
     (Stage::Tainted, "tainted", '◐', YELLOW),
     (Stage::Old, "old", '○', PLAIN),
     (Stage::Unhealthy, "unhealthy", '×', RED),
+    (Stage::Failed, "failed", '!', RED),
 ];
 
 impl Report for Status {
@@ -92,7 +94,7 @@ impl Summary {
 
     fn map(&self, room: usize, page: &mut Page) {
         // Rounding up keeps a lone draining node in sight, and may add a mark for each stage.
-        let scale = self.machines.len().div_ceil(MAP_ROWS * room - LEGEND.len());
+        let scale = self.machines.len().div_ceil(MAP_ROWS * room - self.stages().count());
         let marks = self
             .stages()
             .flat_map(|(count, _, shape, style)| vec![(style, shape.to_string()); count.div_ceil(scale)]);

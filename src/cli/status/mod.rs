@@ -153,7 +153,11 @@ impl Namespace {
         self.unattended_since = (!is_attended).then(|| self.unattended_since.unwrap_or_else(Instant::now));
         let is_unattended = self.unattended_since.is_some_and(|since| since.elapsed() >= grace);
 
-        let sight = Sight { is_attended: !is_unattended, knows_policies };
+        let sight = Sight {
+            is_attended: !is_unattended,
+            knows_policies,
+            sees_nodes: self.view.caches.nodes.is_live(),
+        };
         status.pools.extend(plans.iter().filter_map(|plan| Summary::of(plan, sight, Timestamp::now())));
         status.notes.extend(self.view.policy_note().map(String::from));
         status.notes.extend(self.view.outage().or_else(|| self.view.note.clone()));

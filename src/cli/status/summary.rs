@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use crate::api::{Condition, Phase, keys};
 use crate::model::{Counts, Deployment};
-use crate::plan::{Invalid, Member, Pool, PoolPlan, Wait, rolled_back_from};
+use crate::plan::{Invalid, Member, PoolPlan, Progress, Wait, rolled_back_from};
+use crate::provider::hosts;
 
 #[derive(Default, PartialEq, Serialize)]
 pub struct Status {
@@ -72,10 +73,12 @@ pub struct Machine {
 pub enum Stage {
     New,
     Booting,
+    Updating,
     Draining,
     Tainted,
     Old,
     Unhealthy,
+    Failed,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -113,6 +116,7 @@ impl Reason {
 pub struct Sight {
     pub is_attended: bool,
     pub knows_policies: bool,
+    pub sees_nodes: bool,
 }
 
 impl Sight {
@@ -133,7 +137,8 @@ pub fn is_pending(deployment: &Deployment) -> bool {
 impl Summary {
     pub fn of(plan: &PoolPlan, sight: Sight, now: Timestamp) -> Option<Self> {
         let (pool, deployment) = (&plan.pool, plan.pool.deployment?);
-        let failure = failure(pool, deployment, sight);
+        let failure = failure(plan, deployment, sight);
+        let unclaimed = unclaimed(deployment);
         let is_switched_off =
             pool.hold == Some(Wait::SwitchedOff) || sight.hearsay(deployment, &Wait::SwitchedOff).is_some();
         let is_held = pool.hold.as_ref().is_some_and(Wait::is_deliberate)
@@ -143,6 +148,7 @@ impl Summary {
             _ if deployment.meta.is_deleting() => State::Deleting,
             _ if is_pending(deployment) => State::Pending,
             _ if failure.is_some() => State::Failed,
+            _ if unclaimed.is_some() => State::Scaling,
             _ if pool.is_complete() => State::Complete,
             Some(goal) if goal.paused => State::Paused,
             _ if is_switched_off => State::Outdated,
@@ -154,7 +160,7 @@ impl Summary {
         waits.retain(|wait| failure.as_ref().is_none_or(|it| it.reason != wait.reason));
         let waiting: Vec<_> = match state {
             State::Complete => Vec::new(),
-            _ => failure.into_iter().chain(waits).collect(),
+            _ => failure.or(unclaimed).into_iter().chain(waits).collect(),
         };
         let is_moving =
             state == State::Rolling && sight.is_attended && !waiting.iter().any(|it| it.needs_attention);
@@ -176,7 +182,7 @@ impl Summary {
             name: member.name().into(),
             node: member.machine.node_name().map(String::from),
             revision: member.set.revision,
-            state: stage(pool, member),
+            state: stage(member),
         };
         let replicas = deployment.spec.as_ref().ok().and_then(|spec| spec.replicas?.try_into().ok());
         Some(Self {
@@ -184,7 +190,7 @@ impl Summary {
             name: deployment.meta.name.clone(),
             state,
             replicas: replicas.unwrap_or(0),
-            updated: pool.current().map_or(0, |current| serving(&current.members)),
+            updated: pool.renewed_and_serving().count(),
             available: revisions.iter().map(|it| it.available).sum(),
             seconds_left: seconds_left(plan, now).filter(|_| is_moving),
             revisions,
@@ -195,7 +201,22 @@ impl Summary {
     }
 }
 
-fn failure(pool: &Pool, deployment: &Deployment, sight: Sight) -> Option<Reason> {
+/// With no size, a pool of hosts would pass for complete before it has any.
+fn unclaimed(deployment: &Deployment) -> Option<Reason> {
+    let has_no_size = deployment.spec.as_ref().is_ok_and(|spec| spec.replicas.is_none());
+    (has_no_size && hosts::selector_of(deployment).is_some()).then(|| Reason {
+        reason: "NoHosts".into(),
+        message: "Waiting for the hosts provider to count the nodes. If this lasts, check that it runs and that the \
+                  class has `provider: hosts`."
+            .into(),
+        needs_attention: false,
+    })
+}
+
+fn failure(PoolPlan { pool, waits, .. }: &PoolPlan, deployment: &Deployment, sight: Sight) -> Option<Reason> {
+    if let Some(Err(message)) = hosts::selector_of(deployment) {
+        return Some(Reason { reason: "PoolRefused".into(), message, needs_attention: true });
+    }
     if let Some(Err(invalid)) = &pool.checked {
         return Some(invalid.into());
     }
@@ -218,6 +239,14 @@ fn failure(pool: &Pool, deployment: &Deployment, sight: Sight) -> Option<Reason>
              to accept the rollback."
         );
         return Some(Reason { reason: "AutomaticRollback".into(), message, needs_attention: true });
+    }
+    // A retry raises no generation, and a rollback's set may have yet to show, so both must say it.
+    let stored = progressing(deployment).filter(|it| it.reason == "InPlaceUpdateFailed");
+    if sight.sees_nodes && (stored.is_some() || !sight.is_attended) {
+        let stop = waits.iter().find(|wait| matches!(wait, Wait::UpdatesFailed { stopped: true, .. }));
+        if stop.is_some() || stored.is_some() {
+            return stop.map(Reason::from);
+        }
     }
     // The condition outlasts these two by a moment, and both have been ruled out.
     let stored = progressing(deployment)
@@ -254,12 +283,20 @@ fn waits(plan: &PoolPlan, deployment: &Deployment, is_attended: bool) -> Vec<Rea
     reasons
 }
 
-fn stage(pool: &Pool, member: &Member) -> Stage {
+fn stage(member: &Member) -> Stage {
     match member.machine.phase {
         _ if member.is_leaving() => Stage::Draining,
+        _ if let Some(progress) = member.progress() => match progress {
+            Progress::Draining => Stage::Draining,
+            Progress::Updating | Progress::Succeeded => Stage::Updating,
+            Progress::Failed => Stage::Failed,
+        },
+        // For when the nodes cannot be read.
+        Some(Phase::InPlaceUpdating | Phase::InPlaceUpdateSuccessful) => Stage::Updating,
+        Some(Phase::InPlaceUpdateFailed) => Stage::Failed,
         None | Some(Phase::Pending) => Stage::Booting,
         _ if !member.serves => Stage::Unhealthy,
-        _ if pool.is_current(member.set) => Stage::New,
+        _ if member.is_new() => Stage::New,
         _ if member.node.is_some_and(|node| node.marks.soft_taint || node.marks.fence) => Stage::Tainted,
         _ => Stage::Old,
     }

@@ -49,7 +49,7 @@ impl Life<'_> {
         draining.write(|| {
             self.status.notes.update_began = Some(self.clock.now);
             self.status.updating("The node is being updated.");
-            Write::Status(self.status.clone())
+            Write::Status(self.status.clone().into())
         })
     }
 

@@ -40,7 +40,7 @@ pub struct Life<'a> {
 
 impl<'a> Life<'a> {
     pub fn report(&self) -> Option<Write> {
-        (self.status != self.machine.status).then(|| Write::Status(self.status.clone()))
+        (self.status != self.machine.status).then(|| Write::Status(self.status.clone().into()))
     }
 
     fn keep(&mut self) -> Option<Write> {
@@ -202,7 +202,7 @@ impl<'a> Life<'a> {
             self.status.set(Phase::Terminating, "Delete", "Processing", &draining.description);
             return draining.write(|| {
                 self.power_off();
-                Write::Status(self.status.clone())
+                Write::Status(self.status.clone().into())
             });
         }
         let powered_off = self.power_off();

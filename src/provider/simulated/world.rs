@@ -98,6 +98,7 @@ impl Provider for World {
             Key::Machine(name) => lifecycle::tend(self, name, clock),
             Key::Pod(id) => kubelet::tend_pod(self, id, clock).map(Write::Own),
             Key::Heartbeat(name) => kubelet::beat(self, name, clock),
+            Key::Pool(_) => None,
         }?;
         match write {
             // Counted now, or machines created together would all get the last VM of a quota.
