@@ -67,6 +67,8 @@ pub const SCALE_UP_DISABLED: &str = "node.machine.sapcloud.io/scale-up-disabled"
 pub const GARDENER_POOL: &str = "worker.gardener.cloud/pool";
 /// On a selected node: what it is updated to.
 pub const UPDATE: &str = "landfall.dev/update";
+/// On a node that was let go of in a failed or unfinished update: whether it was cordoned before that.
+pub const HALF_UPDATED: &str = "landfall.dev/half-updated";
 /// On a deployment. Each new value tries the failed nodes again.
 pub const RETRY: &str = "landfall.dev/retry";
 

@@ -72,11 +72,19 @@ fn end_update(node: &Node) -> Vec<Value> {
     let labels = labels.iter().filter(|_| !node.labels.is_empty());
     let mut patch: Vec<_> =
         labels.chain(annotations.iter().filter(|_| node.has_annotations)).flat_map(|it| remove(it)).collect();
-    // With no label left, another controller has ended the update, and this cordon is a later one.
-    let is_ours = node.marks.candidate && !update.order.as_ref().is_some_and(|order| order.cordoned);
-    patch.extend(
-        (node.cordoned && is_ours && !update.is_in_doubt()).then(|| add("/spec/unschedulable", false)),
-    );
+    let was_cordoned = update.was_cordoned() == Some(true);
+    match (node.marks.candidate, update.is_in_doubt()) {
+        // With no label left, another controller has ended the update, and this cordon is a later one.
+        (false, _) => {}
+        (true, false) => {
+            patch.extend((node.cordoned && !was_cordoned).then(|| add("/spec/unschedulable", false)))
+        }
+        // Its version may look right. This is how a pool that takes it later knows better.
+        (true, true) if node.has_annotations => {
+            patch.push(add(&path("annotations", keys::HALF_UPDATED), was_cordoned.to_string()));
+        }
+        (true, true) => {}
+    }
     patch
 }
 
@@ -97,7 +105,7 @@ pub fn select(order: &Order, version: Option<&str>) -> Value {
     json!({"metadata": {
         "resourceVersion": version,
         "labels": {keys::CANDIDATE_FOR_UPDATE: "true", keys::SELECTED_FOR_UPDATE: "true", keys::UPDATE_RESULT: null},
-        "annotations": {keys::UPDATE: json!(order).to_string(), keys::UPDATE_FAILED_REASON: null},
+        "annotations": {keys::UPDATE: json!(order).to_string(), keys::UPDATE_FAILED_REASON: null, keys::HALF_UPDATED: null},
     }})
 }
 

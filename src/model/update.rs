@@ -50,6 +50,8 @@ pub struct InPlace {
     /// The condition's place in the node's list.
     pub condition_index: usize,
     pub outcome: Option<Outcome>,
+    /// It was let go of half updated. True if its cordon is someone else's.
+    pub was_left: Option<bool>,
 }
 
 impl InPlace {
@@ -61,6 +63,7 @@ impl InPlace {
             handshake: index
                 .and_then(|index| serde_json::from_value(conditions[index].reason.clone().into()).ok()),
             condition_index: index.unwrap_or_default(),
+            was_left: meta.annotation(keys::HALF_UPDATED).map(|was_cordoned| was_cordoned == "true"),
             outcome: match meta.labels.get(keys::UPDATE_RESULT).map(String::as_str) {
                 Some("successful") => Some(Outcome::Successful),
                 Some("failed") => Some(Outcome::Failed),
@@ -78,6 +81,11 @@ impl InPlace {
     pub fn is_in_doubt(&self) -> bool {
         self.outcome != Some(Outcome::Successful)
             && (self.has_begun() || self.order.as_ref().is_some_and(|order| order.retried))
+    }
+
+    /// Whether someone else had cordoned it before its first selection, if that is on record.
+    pub fn was_cordoned(&self) -> Option<bool> {
+        self.order.as_ref().map(|order| order.cordoned).or(self.was_left)
     }
 
     /// Gardener's sidecar goes on from here whatever the labels say.

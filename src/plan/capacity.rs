@@ -27,7 +27,7 @@ pub fn keep<'a>(
     let Some(grower) = grower(pool) else { return };
     trim(&grower.members, goal.replicas, &named, draft);
     if goal.replicas == 0 {
-        pool.members().for_each(|member| draft.delete(member));
+        trim(pool.members(), 0, &named, draft);
     }
     let missing = if pool.hold.is_some() || pool.current().is_none() {
         hold(pool, goal, &mut named, draft)
@@ -151,7 +151,9 @@ fn delete_doomed<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
             && !member.is_preserved_failure()
             && !may_be_an_outage(member)
             && !failures::is_uncounted(pool, member, draft);
-        if has_failed || autoscaler::has_marked(member) {
+        // With another strategy, nothing would try its update again.
+        let is_given_up = member.has_failed_update() && pool.goal().is_some_and(|goal| !goal.is_in_place());
+        if has_failed || is_given_up || autoscaler::has_marked(member) {
             draft.delete(member);
         }
     }
@@ -161,7 +163,8 @@ pub fn kept<'p, 'a: 'p>(members: impl IntoIterator<Item = &'p Member<'a>>, draft
     members.into_iter().filter(|member| draft.keeps(member)).count()
 }
 
-/// Deletes all but `limit` of the machines.
+/// Deletes all but `limit` of the machines. A host goes only when its provider names it: its node would join again,
+/// with all that was known of it forgotten.
 pub fn trim<'p, 'a: 'p>(
     members: impl IntoIterator<Item = &'p Member<'a>>,
     limit: usize,
@@ -170,7 +173,8 @@ pub fn trim<'p, 'a: 'p>(
 ) {
     let members: Vec<_> = members.into_iter().filter(|member| draft.keeps(member)).collect();
     if let surplus @ 1.. = members.len().saturating_sub(limit) {
-        victims::for_scale_down(members, named).into_iter().take(surplus).for_each(|it| draft.delete(it));
+        let victims = victims::for_scale_down(members, named).into_iter().filter(|it| !it.machine.is_host());
+        victims.take(surplus).for_each(|it| draft.delete(it));
     }
 }
 

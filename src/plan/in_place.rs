@@ -1,7 +1,7 @@
 //! An update in place, from a node's selection to its machine's place in the new set. The provider does the
 //! work between.
 
-use super::{Action, Context, Draft, Goal, Group, Member, Pool, Wait, halt};
+use super::{Action, Context, Draft, Goal, Group, Member, Pool, Wait, halt, record, window};
 use crate::api::{Phase, keys};
 use crate::model::{Deployment, Handshake, Node, Order, Outcome};
 
@@ -37,6 +37,14 @@ impl Member<'_> {
 
     pub fn is_selected(&self) -> bool {
         self.node.is_some_and(|node| node.marks.selected)
+    }
+
+    pub fn has_failed_update(&self) -> bool {
+        self.progress() == Some(Progress::Failed)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.node.is_some_and(Node::is_control_plane)
     }
 
     pub fn order(&self) -> Option<&Order> {
@@ -115,17 +123,21 @@ pub fn select<'a>(cx: &Context, pool: &Pool<'a>, member: &Member<'a>, draft: &mu
     }
 }
 
+fn attempt(pool: &Pool, draft: &Draft) -> Option<String> {
+    let (revision, retry) = (draft.record.as_ref()?.revision, pool.deployment?.meta.annotation(keys::RETRY));
+    Some(retry.map_or_else(|| revision.to_string(), |retry| format!("{revision}/{retry:.64}")))
+}
+
 fn order(cx: &Context, pool: &Pool, node: &Node, draft: &Draft) -> Option<Order> {
-    let (set, revision) = (pool.current()?.set, draft.record.as_ref()?.revision);
-    let (update, retry) = (&node.update, pool.deployment?.meta.annotation(keys::RETRY));
+    let (set, update) = (pool.current()?.set, &node.update);
     let is_providers_cordon = node.marks.selected && (update.is_draining() || update.has_begun());
     Some(Order {
         set: set.meta.name.clone(),
         class: set.class_name().into(),
-        attempt: retry.map_or_else(|| revision.to_string(), |retry| format!("{revision}/{retry:.64}")),
+        attempt: attempt(pool, draft)?,
         since: cx.moment(),
-        cordoned: update.order.as_ref().map_or(node.cordoned && !is_providers_cordon, |it| it.cordoned),
-        retried: node.marks.selected && update.is_in_doubt(),
+        cordoned: update.was_cordoned().unwrap_or(node.cordoned && !is_providers_cordon),
+        retried: update.was_left.is_some() || (node.marks.selected && update.is_in_doubt()),
     })
 }
 
@@ -136,7 +148,11 @@ pub fn aim<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if pool.hold.is_some() || pool.brake.is_some() || !has_class {
         return;
     }
+    let holds_workers = window::control_plane_is_next(pool) && !record::is_rollback(pool);
     for member in pool.members().filter(|member| !member.is_leaving() && !is_over(pool, member)) {
+        if holds_workers && !member.is_control_plane() && member.order().is_some() {
+            continue;
+        }
         // An agent that has timed out may yet finish what it was told first.
         let node = member.node.filter(|node| node.update.outcome.is_some() || !node.update.has_begun());
         let Some(order) = node.and_then(|node| order(cx, pool, node, draft)) else { continue };
@@ -161,18 +177,20 @@ pub fn review<'a>(
     goal: &Goal,
     draft: &mut Draft<'a>,
 ) {
-    let has_failed =
-        |member: &&Member| member.progress() == Some(Progress::Failed) && !draft.has_selected(member);
-    let failed: Vec<_> = pool.members().filter(|member| !member.is_leaving()).filter(has_failed).collect();
-    let nodes: Vec<_> = failed.iter().filter_map(|member| member.node).collect();
-    if nodes.is_empty() {
-        return;
-    }
-    let is_blocked = nodes.len() >= goal.wave() || nodes.iter().any(|node| node.is_control_plane());
-    let stopped = is_blocked || pool.outdated().count() == nodes.len();
-    draft
-        .waits
-        .push(Wait::UpdatesFailed { nodes: nodes.iter().map(|node| node.name.clone()).collect(), stopped });
+    let failed =
+        pool.members().filter(|it| !it.is_leaving() && it.has_failed_update() && !draft.has_selected(it));
+    let nodes: Vec<_> = failed.clone().filter_map(|member| Some(member.node?.name.clone())).collect();
+    // One that awaits a new attempt says nothing against it.
+    let attempt = attempt(pool, draft);
+    let failed: Vec<_> =
+        failed.filter(|it| it.order().is_none_or(|order| Some(&order.attempt) == attempt.as_ref())).collect();
+    let is_blocked = failed.len() >= goal.wave() || failed.iter().any(|member| member.is_control_plane());
+    let is_stuck = |member: &Member| member.has_failed_update() || window::is_unreachable(member);
+    let stopped = !failed.is_empty()
+        && (is_blocked
+            || pool.outdated().all(is_stuck)
+            || pool.members().filter(|member| is_stuck(member)).count() >= goal.budget());
+    draft.waits.extend((!nodes.is_empty()).then_some(Wait::UpdatesFailed { nodes, stopped }));
     // A node that joined on an old version says nothing against the pool's template.
     let blames_template = failed.iter().any(|member| !pool.is_current(member.set));
     if let Some(record) =

@@ -84,7 +84,8 @@ pub fn retire<'a>(
     let largest = pool.others().map(|group| capacity::kept(&group.members, draft)).max().unwrap_or(0);
     let above_ceiling = capacity::kept(pool.members(), draft).saturating_sub(goal.ceiling());
     let surplus = above_ceiling.max(largest.saturating_sub(goal.replicas));
-    let spare: Vec<_> = spare.into_iter().filter(|victim| draft.spares(victim)).take(surplus).collect();
+    let spare: Vec<_> =
+        spare.into_iter().filter(|it| draft.spares(it) && !it.machine.is_host()).take(surplus).collect();
     spare.into_iter().for_each(|victim| draft.delete(victim));
 }
 

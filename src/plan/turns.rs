@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::policy::Source;
 use super::{Context, Member, Pool, Wait, forced, halt, record, steering};
 use crate::api::keys;
-use crate::model::{Kind, Node};
+use crate::model::Kind;
 
 const TAINTING: SignedDuration = SignedDuration::from_secs(10);
 
@@ -45,10 +45,18 @@ fn keep_order(pools: &mut [Pool], line: &[usize]) {
     let (behind, first) = (first.name(), rank(first));
     for &index in line {
         // A rollback undoes harm, and waits for no other pool's rollout.
-        if rank(&pools[index]) > first && !record::is_rollback(&pools[index]) {
+        if rank(&pools[index]) > first
+            && !record::is_rollback(&pools[index])
+            && !holds_the_turn(&pools[index])
+        {
             pools[index].hold.get_or_insert(Wait::Queued { behind: behind.into() });
         }
     }
+}
+
+/// No other pool could start while one of its control-plane nodes is selected.
+fn holds_the_turn(pool: &Pool) -> bool {
+    pool.is_control_plane && pool.members().any(|member| member.is_selected() && member.is_control_plane())
 }
 
 fn take_control_plane_singly(pools: &mut [Pool], line: &[usize]) {
@@ -128,7 +136,7 @@ fn is_in_line(pool: &Pool) -> bool {
 }
 
 fn is_control_plane(cx: &Context, pool: &Pool) -> bool {
-    let mut members = pool.members().filter(|member| member.node.is_some_and(Node::is_control_plane));
+    let mut members = pool.members().filter(|member| member.is_control_plane());
     // A mixed pool is a pool of workers once its control-plane nodes are done.
     if pool.is_in_place() && cx.caches.nodes.is_live() {
         return members.any(|member| !member.is_new());
@@ -157,7 +165,11 @@ fn over_the_limit(pools: &[Pool], mut group: Vec<usize>, limit: usize) -> Vec<(u
         return Vec::new();
     }
     group.sort_by_key(|index| {
-        (!record::is_rollback(&pools[*index]) && started(*index).is_some(), started(*index))
+        (
+            !holds_the_turn(&pools[*index]),
+            !record::is_rollback(&pools[*index]) && started(*index).is_some(),
+            started(*index),
+        )
     });
     let waits = group.iter().enumerate().filter(|(place, index)| {
         pools[**index].is_outdated() && (*place >= limit || started(**index).is_none())

@@ -261,7 +261,7 @@ impl fmt::Display for Wait {
             ),
             Self::ControlPlane { nodes } => write!(
                 f,
-                "No control-plane node is updated while another is not ready: {}.",
+                "No control-plane node is updated while another is not ready or is being updated: {}.",
                 first_few(nodes, 5)
             ),
             Self::Preserved { machines } => write!(

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use super::capacity::{kept, trim};
 use super::rolling::Queue;
 use super::{Context, Draft, Goal, Member, Pool, Wait, in_place};
+use crate::api::Phase;
 use crate::model::{Node, Readiness};
 
 /// However large the pool, a bad upgrade reaches no more nodes than this before the first result is in.
@@ -26,47 +27,79 @@ pub fn queue<'p, 'a>(
         return Queue { due: Vec::new(), later: victims };
     }
     let members = || pool.members().filter(|member| draft.keeps(member));
-    let in_progress = members().filter(|member| member.is_selected()).count();
-    let is_unreachable = |member: &Member| {
-        member.node.map_or(!member.is_wanted, |node| node.readiness == Readiness::Unreachable)
-    };
-    let unreachable: Vec<_> = members().filter(|it| !it.is_selected() && is_unreachable(it)).collect();
-    let mut slots =
-        goal.budget().saturating_sub(unreachable.len()).min(goal.wave()).saturating_sub(in_progress);
-    let mut spare_serving = members().filter(|member| member.serves).count().saturating_sub(goal.floor());
+    let in_progress = pool
+        .members()
+        .filter(|member| member.is_selected() && (draft.keeps(member) || member.machine.is_host()));
+    let is_busy = in_progress.clone().any(|member| !member.has_failed_update());
+    let unreachable: Vec<_> = members().filter(|member| is_unreachable(member)).collect();
+    let mut slots = goal.budget().saturating_sub(unreachable.len()).min(goal.wave());
+    let mut serving = members().filter(|member| member.serves).count();
 
-    let is_control_plane = |member: &Member| member.node.is_some_and(Node::is_control_plane);
-    let control_plane_is_next = pool.outdated().any(|it| draft.keeps(it) && is_control_plane(it));
+    let control_plane_is_next = control_plane_is_next(pool);
     let mut in_the_way = Vec::new();
     if control_plane_is_next {
-        victims.sort_by_key(|victim| !is_control_plane(victim));
+        victims.sort_by_key(|victim| !victim.is_control_plane());
         // Those of other pools, and of none, are part of the same quorum.
-        let peers = || cx.caches.nodes.iter().filter(|node| node.is_control_plane());
-        slots = slots.min(usize::from(!peers().any(|node| node.marks.selected)));
-        in_the_way.extend(peers().filter(|node| !node.is_ready()).map(|node| node.name.clone()));
+        let peers = cx.caches.nodes.iter().filter(|node| node.is_control_plane());
+        in_the_way.extend(peers.filter(|node| !node.is_ready() || node.marks.selected));
+        let one_is_leaving = pool.members().any(|member| member.is_control_plane() && !draft.keeps(member));
+        slots = slots
+            .min(usize::from(!is_busy && !one_is_leaving && !in_the_way.iter().any(|it| it.marks.selected)));
+        // Workers that have failed wait for the control plane, so it cannot wait for them.
+        serving += in_progress.count();
+    } else if pool.members().any(|it| it.machine.is_host())
+        && members().filter(|it| it.node.is_some()).count() < goal.replicas
+    {
+        // A host that is still to be bound may be a control-plane node.
+        slots = 0;
+    } else {
+        slots = slots.saturating_sub(in_progress.count());
     }
+    let mut spare_serving = serving.saturating_sub(goal.floor());
     let (due, later): (Vec<_>, Vec<_>) = victims.into_iter().partition(|victim| {
         let keeps_quorum = in_the_way.is_empty() || !victim.node.is_some_and(Node::is_ready);
+        // The machine's watch may be behind, and a selection does not test the machine as a deletion does.
+        let is_starting = matches!(victim.machine.phase, None | Some(Phase::Pending));
+        let may_serve = victim.serves || (is_starting && victim.node.is_some_and(Node::is_ready));
         let is_due = slots > 0
             && !is_unreachable(victim)
-            && (spare_serving > 0 || !victim.serves)
-            && (!control_plane_is_next || (is_control_plane(victim) && keeps_quorum));
+            && (spare_serving > 0 || !may_serve)
+            && (!control_plane_is_next || (victim.is_control_plane() && keeps_quorum));
         if is_due {
             slots -= 1;
-            spare_serving -= usize::from(victim.serves);
+            spare_serving -= usize::from(may_serve);
         }
         is_due
     });
-
-    if due.is_empty() && in_progress == 0 {
-        let is_overdue = |it: &&&Member| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING;
-        let name = |member: &&Member| member.machine.node_name().unwrap_or(member.name()).to_owned();
-        let nodes: Vec<_> = unreachable.iter().filter(is_overdue).map(name).collect();
-        in_the_way.retain(|node| !nodes.contains(node));
-        draft.waits.extend((!nodes.is_empty()).then_some(Wait::Unreachable { nodes }));
-        draft.waits.extend((!in_the_way.is_empty()).then_some(Wait::ControlPlane { nodes: in_the_way }));
+    if due.is_empty() && !is_busy {
+        explain(cx, pool, &unreachable, in_the_way, draft);
     }
     Queue { due, later }
+}
+
+pub fn control_plane_is_next(pool: &Pool) -> bool {
+    pool.outdated().any(Member::is_control_plane)
+}
+
+/// A node in progress may well be rebooting.
+pub fn is_unreachable(member: &Member) -> bool {
+    member
+        .node
+        .map_or(!member.is_wanted, |node| node.readiness == Readiness::Unreachable && !node.marks.selected)
+}
+
+fn explain(cx: &Context, pool: &Pool, unreachable: &[&Member], peers: Vec<&Node>, draft: &mut Draft) {
+    let overdue =
+        unreachable.iter().filter(|it| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING);
+    let nodes: Vec<_> = overdue.map(|it| it.machine.node_name().unwrap_or(it.name()).to_owned()).collect();
+    let is_named = |peer: &Node| {
+        let mut failed = pool.members().filter(|member| member.has_failed_update());
+        nodes.contains(&peer.name) || failed.any(|member| member.machine.node_name() == Some(&peer.name))
+    };
+    let peers: Vec<_> =
+        peers.into_iter().filter(|peer| !is_named(peer)).map(|peer| peer.name.clone()).collect();
+    draft.waits.extend((!nodes.is_empty()).then_some(Wait::Unreachable { nodes }));
+    draft.waits.extend((!peers.is_empty()).then_some(Wait::ControlPlane { nodes: peers }));
 }
 
 /// Updates a machine that is due, or deletes it if the surge has made one in its place.

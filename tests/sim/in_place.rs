@@ -304,7 +304,10 @@ fn a_control_plane_node_waits_while_a_peer_in_no_pool_is_down() {
     sim.set_ready("peer", "False");
     sim.set_class("b");
     sim.run_for(60);
-    assert_eq!(sim.waiting(), "No control-plane node is updated while another is not ready: peer.");
+    assert_eq!(
+        sim.waiting(),
+        "No control-plane node is updated while another is not ready or is being updated: peer."
+    );
     sim.set_ready("peer", "True");
     finish(&mut sim, "b");
 }
@@ -485,4 +488,101 @@ fn a_change_of_strategy_in_mid_rollout_leaves_no_mark() {
     sim.run_for(10);
     sim.edit(json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
     finish(&mut sim, "b");
+}
+
+#[test]
+fn after_a_new_template_the_control_plane_goes_before_the_workers_that_had_failed() {
+    let mut sim = hosts(3, 1);
+    sim.label("a3", CONTROL_PLANE, "");
+    sim.label("a1", "cursed", "yes");
+    sim.set_class("b");
+    sim.run_for(100);
+    sim.label("a1", "cursed", "");
+    sim.set_class("c");
+    finish(&mut sim, "c");
+    assert_eq!(sim.transcript.all("select"), ["a3 to b", "a1 to b", "a3 to c", "a1 to c", "a2 to c"]);
+}
+
+#[test]
+fn a_control_plane_pool_with_a_failed_node_keeps_its_turn_for_the_fix() {
+    let mut sim = hosts(1, 1);
+    let mut etcd = sim.web().clone();
+    etcd = serde_json::from_str(
+        &json!({"metadata": {"name": "web"}, "spec": etcd["spec"]}).to_string().replace("web", "etcd"),
+    )
+    .unwrap();
+    sim = sim.with_pool(etcd);
+    ["a1", "a2"].iter().for_each(|node| sim.label(node, CONTROL_PLANE, ""));
+    sim.set_class("broken");
+    sim.run_for(5);
+    sim.server.merge(
+        Kind::Deployment,
+        "etcd",
+        &json!({"spec": {"template": {"spec": {"class": {"name": "b"}}}}}),
+    );
+    sim.run_for(100);
+    assert_eq!(sim.versions(), ["half", "a"]);
+    sim.set_class("b");
+    sim.settle();
+    assert_eq!(sim.versions(), ["b", "b"]);
+}
+
+#[test]
+fn the_surge_never_takes_two_control_plane_machines_at_once() {
+    let mut sim = sidecar(2, json!({"maxSurge": 2, "maxUnavailable": 0}));
+    ["a1", "a2"].iter().for_each(|node| sim.label(node, CONTROL_PLANE, ""));
+    sim.set_class("b");
+    finish(&mut sim, "b");
+    assert_eq!(Vec::from_iter(sim.transcript.lines("delete").map(|line| line.second)), [60, 70]);
+}
+
+#[test]
+fn a_window_full_of_failed_and_unreachable_nodes_is_a_stop_that_names_both() {
+    let mut sim = hosts(4, 2);
+    sim.set_ready("a4", "Unknown");
+    sim.set_class("broken");
+    sim.run_for(100);
+    assert_eq!(sim.condition("Progressing")["reason"], "InPlaceUpdateFailed");
+    assert!(
+        sim.waiting().contains("failed on a1.") && sim.waiting().contains("unreachable: a4."),
+        "{}",
+        sim.waiting()
+    );
+}
+
+#[test]
+fn a_template_is_not_rolled_back_for_the_failures_of_the_one_before() {
+    let mut sim = hosts(2, 1);
+    sim.set_class("broken");
+    sim.run_for(60);
+    sim.edit(json!({
+        "metadata": {"annotations": {keys::POLICY: "onFailure: Rollback"}},
+        "spec": {"template": {"spec": {"class": {"name": "late"}}}},
+    }));
+    sim.run_for(10);
+    sim.server.create(Kind::Class, json!({"metadata": {"name": "late"}}));
+    finish(&mut sim, "late");
+}
+
+#[test]
+fn a_failed_node_is_replaced_once_the_pool_no_longer_updates_in_place() {
+    let mut sim = sidecar(2, json!({}));
+    sim.label("a1", "cursed", "yes");
+    sim.set_class("b");
+    sim.run_for(60);
+    sim.edit(json!({"spec": {"strategy": {"type": "RollingUpdate"}}}));
+    finish(&mut sim, "b");
+}
+
+#[test]
+fn fewer_replicas_alone_release_no_host() {
+    let mut sim = hosts(2, 1);
+    sim.set_class("b");
+    sim.run_for(10);
+    for replicas in [1, 0] {
+        sim.scale(replicas);
+        sim.run_for(5);
+    }
+    finish(&mut sim, "b");
+    assert_eq!(sim.machines(), ["a1", "a2"]);
 }

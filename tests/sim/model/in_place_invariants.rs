@@ -80,7 +80,10 @@ fn check_selection(server: &Server, selected: &Value, pool: &Value) {
     let is_control_plane =
         |node: &&Value| node["metadata"]["labels"].get(keys::CONTROL_PLANE_ROLES[0]).is_some();
     let (surge, unavailable) = limits(pool);
-    let in_progress = nodes.clone().filter(|node| is_selected(node));
+    // Workers that have failed wait for the control plane, so it does not wait for them.
+    let has_failed = |node: &&Value| label(node, keys::UPDATE_RESULT) == "failed" && !is_control_plane(node);
+    let is_excused = |node: &&Value| is_control_plane(&selected) && has_failed(node);
+    let in_progress = nodes.clone().filter(|node| is_selected(node) && !is_excused(node));
     let replicas = pool["spec"]["replicas"].as_u64().unwrap() as usize;
     // A scale-down takes the nodes that do not serve first, and may not have got to them yet.
     let surplus = nodes.clone().count().saturating_sub(replicas + surge);
@@ -103,7 +106,7 @@ fn check_selection(server: &Server, selected: &Value, pool: &Value) {
     }
     let serves =
         |node: &Value| is_ready(node) && server.get(Kind::Machine, name(node)).is_some_and(is_available);
-    let left = nodes.filter(|node| serves(node) && !is_selected(node)).count();
+    let left = nodes.filter(|node| (serves(node) && !is_selected(node)) || is_excused(node)).count();
     let floor = replicas.saturating_sub(unavailable);
     assert!(!serves(selected) || left >= floor, "only {left} nodes are left in service");
 }

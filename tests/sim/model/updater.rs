@@ -39,7 +39,23 @@ fn handshake(node: &Value) -> &Value {
     condition(node, keys::IN_PLACE_CONDITION)
 }
 
+/// The hosts provider owns a pool's size. It undoes a scale-down that names no host.
+fn keep_hosts(server: &mut Server) {
+    let Some(pool) = server.get(Kind::Deployment, "web").filter(|it| is_host(&it["spec"]["template"])) else {
+        return;
+    };
+    let named = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]);
+    let stays = |it: &&Value| {
+        label(it, "name") == "web" && !is_deleting(it) && !named.contains(&format!("{}~", name(it)))
+    };
+    let hosts = server.all(Kind::Machine).filter(stays).count() as u64;
+    if pool["spec"]["replicas"].as_u64().is_some_and(|replicas| replicas < hosts) {
+        server.merge(Kind::Deployment, "web", &json!({"spec": {"replicas": hosts}}));
+    }
+}
+
 pub fn step(server: &mut Server, pace: Pace) {
+    keep_hosts(server);
     let is_involved = |node: &Value| {
         !label(node, keys::CANDIDATE_FOR_UPDATE).is_empty()
             || ["SelectedForUpdate", "ReadyForUpdate"].contains(&text(&handshake(node)["reason"]))
