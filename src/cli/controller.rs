@@ -27,6 +27,12 @@ pub struct Flags {
     #[arg(long, value_name = "BOOL", default_value_t = true, value_parser = switch)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     autoscaler_scaledown_annotation_during_rollout: bool,
+    /// Freeze a set that lacks machines once it has this many above replicas and surge
+    #[arg(long, value_name = "COUNT", default_value_t = 2)]
+    safety_up: u16,
+    /// Thaw it at this many below that limit
+    #[arg(long, value_name = "COUNT", default_value_t = 1)]
+    safety_down: u16,
     /// The address that serves metrics and health checks
     #[arg(long, default_value = "0.0.0.0")]
     address: IpAddr,
@@ -54,8 +60,6 @@ impl Args for Inert {
             "log-flush-frequency",
             "machine-safety-overshooting-period",
             "min-resync-period",
-            "safety-down",
-            "safety-up",
             "vmodule",
         ];
         let switches =
@@ -99,8 +103,16 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let daemon = flags.daemon.start(LEASE).await?;
     let (control, target) = (daemon.control.clone(), daemon.target.clone());
     let hold_autoscaler = flags.autoscaler_scaledown_annotation_during_rollout;
-    let options =
-        Options { steering, move_ahead, hold_autoscaler, has_target: target.is_some(), ..Options::default() };
+    let (safety_up, safety_down) = (flags.safety_up.into(), flags.safety_down.into());
+    let options = Options {
+        steering,
+        move_ahead,
+        hold_autoscaler,
+        has_target: target.is_some(),
+        safety_up,
+        safety_down,
+        ..Options::default()
+    };
     let vitals = Arc::new(Vitals::new(Engine::new(options), daemon.standing(), &control, target.as_ref())?);
 
     let listener = TcpListener::bind((address, port)).await;
@@ -112,6 +124,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         "hasTarget": target.is_some(),
         "steering": steering,
         "moveAhead": move_ahead,
+        "safetyUp": safety_up,
+        "safetyDown": safety_down,
         "autoscalerScaleDownAnnotationDuringRollout": hold_autoscaler,
     }});
     tokio::spawn(http::serve(listener, Arc::clone(&vitals), config));
@@ -173,7 +187,7 @@ mod tests {
 
     #[test]
     fn what_gardeners_controller_refuses_is_refused() {
-        for line in ["--leader-elect=yes", "--port=x", "--machine-drain-timeout=1h"] {
+        for line in ["--leader-elect=yes", "--port=x", "--safety-up=-1", "--machine-drain-timeout=1h"] {
             let name = line.split('=').next().unwrap();
             assert!(parse(line).unwrap_err().to_string().contains(name), "{line}");
         }

@@ -140,8 +140,9 @@ impl PoolMetrics {
             .map_or_else(|| pool.groups.iter().map(|it| it.set.replicas()).sum(), |goal| goal.replicas);
         self.desired.with_label_values(&[name]).add(desired as i64);
         let marked = |mark, has: fn(Marks) -> bool| {
-            let count =
-                pool.members().filter(|member| member.node.is_some_and(|node| has(node.marks))).count();
+            // A preserved machine's node keeps a mark at rest, which is no cause for an alert.
+            let members = pool.members().filter(|member| member.machine.preserved_until.is_none());
+            let count = members.filter(|member| member.node.is_some_and(|node| has(node.marks))).count();
             self.marked.with_label_values(&[name, mark]).add(count as i64);
         };
         marked("soft_taint", |marks| marks.soft_taint);
