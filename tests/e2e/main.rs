@@ -12,6 +12,7 @@ mod election;
 mod faults;
 mod fence;
 mod forced;
+mod gardener;
 mod gate;
 mod hosts;
 mod in_place;

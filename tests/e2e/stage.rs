@@ -4,12 +4,12 @@ use std::ops::Deref;
 
 use crate::rig::*;
 
-const HOLD: &str = "example.com/hold";
+pub const HOLD: &str = "example.com/hold";
 
 /// A rig with the provider, the controller and the classes `a` and `b`.
 pub struct Stage {
     pub controller: Process,
-    _provider: Process,
+    pub provider: Process,
     pub rig: Rig,
 }
 
@@ -27,10 +27,15 @@ impl Stage {
     }
 
     pub fn on(rig: Rig, flags: &[&str]) -> Self {
+        let controller = rig.controller(flags);
+        Self::around(rig, controller)
+    }
+
+    pub fn around(rig: Rig, controller: Process) -> Self {
         rig.create(class("a"));
         rig.create(class("b"));
         let provider = rig.provider(&["--kube-api-qps=1000", "--kube-api-burst=1000"]);
-        Self { controller: rig.controller(flags), _provider: provider, rig }
+        Self { controller, provider, rig }
     }
 
     /// With the pool `web` of four machines of class `a`, and twelve pods of `shop` on them.

@@ -1,6 +1,7 @@
 //! The controller's engine against a model cluster, with the invariants checked after every write.
 
 mod bad_input;
+mod defects;
 mod faults;
 mod fence;
 mod forced;
