@@ -95,16 +95,23 @@ impl Trial {
     fn expire_the_watches(&mut self) {
         self.roll();
         self.go_on_a_little();
-        self.stage.controller.signal("STOP");
-        self.server.restart(&self.stage, "TERM");
-        let requests = self.stage.control.audit("controller").len();
-        self.stage.controller.signal("CONT");
-        self.stage.until("a watch has been resumed, and then replaced by a list", |_| {
-            let audit = self.stage.control.audit("controller").split_off(requests);
-            let of_classes = audit.iter().filter(|entry| entry["objectRef"]["resource"] == "machineclasses");
-            let mut verbs = of_classes.map(|entry| entry.text("/verb"));
-            verbs.next() == Some("watch") && verbs.next().is_some()
+        // A watch that picks a dead connection fails instead, and then lists without having been resumed.
+        let has_expired = (0..5).any(|_| {
+            self.stage.controller.signal("STOP");
+            self.server.restart(&self.stage, "TERM");
+            let earlier = self.stage.control.audit("controller").len();
+            self.stage.controller.signal("CONT");
+            let verbs = || {
+                let audit = self.stage.control.audit("controller").into_iter().skip(earlier);
+                let of_classes = audit.filter(|entry| entry["objectRef"]["resource"] == "machineclasses");
+                Vec::from_iter(of_classes.map(|entry| entry.text("/verb").to_owned()))
+            };
+            self.stage.until("the classes are listed and watched again", |_| {
+                verbs().windows(2).any(|pair| pair == ["list", "watch"])
+            });
+            verbs()[0] == "watch"
         });
+        assert!(has_expired);
     }
 
     /// Machines come up whose nodes the controller cannot see, and then become outdated themselves.
@@ -117,6 +124,10 @@ impl Trial {
         });
         POOLS.iter().for_each(|(pool, ..)| self.stage.roll(pool, "a"));
         POOLS.iter().for_each(|(pool, ..)| drop(self.stage.until_next_pass(pool)));
+        // This takes most of a minute, so it is left to the rounds of a long run.
+        if self.classes_made > FAULTS.len() {
+            self.stage.until("the controller knows", |_| self.stage.controller.get("/readyz").0 == 503);
+        }
         drop(hang);
         self.class = "a".into();
     }

@@ -27,7 +27,7 @@ fn any_story_keeps_the_invariants_and_settles() {
             let longest = pick(story.rng, &[2, 6, 6, 20]);
             story.sim.run_for(story.rng.usize(..longest));
         }
-        story.end_the_faults();
+        story.sim.end_the_faults();
         if story.rng.u8(..8) == 0 {
             story.assert_each_pool_ends_or_says_why();
         }
@@ -68,7 +68,7 @@ impl<'r> Story<'r> {
             web["spec"]["template"]["metadata"]["annotations"] = json!({keys::RUNS_CLASS: "a"});
         }
         let Self { sim, rng, .. } = &mut story;
-        let opening = format!(
+        let mut opening = format!(
             "{style:?}, {:?}, {} of {}",
             sim.options.steering, web["spec"]["replicas"], web["spec"]["strategy"]
         );
@@ -82,6 +82,11 @@ impl<'r> Story<'r> {
         }
         let budget = json!({"selector": {"matchLabels": {"app": "budgeted"}}, "maxUnavailable": 1});
         sim.server.create(Kind::Budget, json!({"metadata": {"name": "budget"}, "spec": budget}));
+        if style != Style::Replaced && rng.u8(..4) == 0 {
+            let node = rng.choice(sim.server.select(Kind::Machine, |it| label(it, "name") == "web")).unwrap();
+            sim.label(name(&node), keys::CONTROL_PLANE_ROLES[0], "");
+            opening += &format!(", {} in the control plane", name(&node));
+        }
         sim.run_for(3);
         sim.begin();
         sim.narrate(opening);
@@ -90,14 +95,6 @@ impl<'r> Story<'r> {
             story.change_the_policy();
         }
         story
-    }
-
-    fn end_the_faults(&mut self) {
-        self.sim.narrate("the faults end".into());
-        self.sim.faults.chaos = None;
-        self.sim.faults.stalled.values_mut().for_each(|until| *until = self.sim.server.now);
-        events::KINDS.into_iter().for_each(|kind| self.sim.set_unreachable(kind, false));
-        self.sim.run_for(1);
     }
 
     fn assert_each_pool_ends_or_says_why(&mut self) {

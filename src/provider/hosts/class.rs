@@ -46,7 +46,7 @@ impl Spec {
     }
 
     /// The Job that upgrades `node`, for the machine that has this claim on it.
-    pub(super) fn manifest(&self, name: &str, node: &str, claim: &str) -> Option<Value> {
+    pub fn manifest(&self, name: &str, node: &str, claim: &str) -> Option<Value> {
         let defaults = json!({"backoffLimit": RETRIES, "template": {"spec": {"restartPolicy": "Never"}}});
         let fixed = json!({
             // One pod at a time, and the outcome stays until it has been read.

@@ -9,6 +9,8 @@ mod request;
 mod vm;
 mod world;
 
+pub use class::Spec;
+
 use self::world::World;
 use super::drain::Limits;
 use super::write::Clusters;

@@ -2,6 +2,7 @@
 //! text must be refused or make sense.
 
 mod annotations;
+mod classes;
 mod documents;
 mod values;
 

@@ -22,6 +22,8 @@ pub struct Faults {
     /// Watches that hang in silence, and until when.
     pub stalled: BTreeMap<Kind, Timestamp>,
     unreachable: BTreeSet<Kind>,
+    /// What was written from stale caches may not have been put right yet.
+    had_chaos: bool,
 }
 
 /// Watches lag. Writes and replies are late, reordered or lost, writes are refused, and the controller crashes.
@@ -65,6 +67,14 @@ impl Sim {
         if is_news {
             self.expire(kind);
         }
+    }
+
+    pub fn end_the_faults(&mut self) {
+        self.narrate("the faults end".into());
+        let Faults { unreachable, .. } =
+            std::mem::replace(&mut self.faults, Faults { had_chaos: true, ..Faults::default() });
+        unreachable.into_iter().for_each(|kind| self.expire(kind));
+        self.run_for(1);
     }
 
     /// The watch loses what it has not delivered, and lists again.
@@ -171,7 +181,7 @@ impl Sim {
             let after = self.server.get(write.kind, name);
             self.transcript.add_write(self.second(), write, name, before.as_deref(), after);
             invariants::after_write(&self.server, write, before.as_deref(), intent);
-            if self.faults.chaos.is_none() && self.faults.stalled.is_empty() {
+            if self.faults.chaos.is_none() && !self.faults.had_chaos {
                 invariants::taints_are_recorded(&self.server);
             }
         }

@@ -11,7 +11,7 @@ use super::{Story, Style};
 use crate::model::{is_deleting, is_selected, items, label, name, phase, set_phase};
 use crate::seeds::pick;
 
-pub const KINDS: [Kind; 7] =
+const KINDS: [Kind; 7] =
     [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Policy, Kind::Node, Kind::Pod, Kind::Budget];
 
 type Event<S> = fn(&mut S);
