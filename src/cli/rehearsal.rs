@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::view::View;
 use crate::api::{OnFailure, Rules, keys};
 use crate::cluster::{Verb, Write};
 use crate::controller::encode;
-use crate::model::{Caches, Change, Kind, Update};
+use crate::model::{Caches, Change, Kind, Object, Seen, Update};
 use crate::plan::Wait;
 
 /// Enough to take a rollback request, adopt sets, find a free name, and create the set.
@@ -19,8 +18,8 @@ const PASSES: usize = 5;
 
 /// Adds an object to the caches, as a watch would.
 pub fn put(caches: &mut Caches, kind: Kind, object: &Value) -> anyhow::Result<()> {
-    fn change<T: DeserializeOwned>(object: &Value) -> anyhow::Result<Change<T>> {
-        Ok(Change::Put(serde_path_to_error::deserialize(object).map_err(|error| anyhow::anyhow!("{error}"))?))
+    fn change<T: Object>(object: &Value) -> anyhow::Result<Change<Seen<T>>> {
+        Seen::strictly(object).map(Change::Put).map_err(anyhow::Error::msg)
     }
     let update = match kind {
         Kind::Deployment => change(object).map(Update::Deployment),

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::Quota;
 use kube::client::{AuthError, ClientBuilder};
 use kube::core::Status;
 use kube::{Client, Config};
@@ -12,11 +12,12 @@ use tokio::sync::Semaphore;
 use tower::util::MapRequestLayer;
 
 use super::Requests;
+use super::pace::Pace;
 use super::token::TokenFile;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Each request in flight takes a connection of its own.
-const MAX_IN_FLIGHT: usize = 16;
+const MAX_IN_FLIGHT: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rate {
@@ -26,10 +27,11 @@ pub struct Rate {
 
 #[derive(Clone)]
 pub struct Cluster {
-    /// Requests that do not go through [`Cluster::call`], such as watches and the lease, never queue.
+    /// Requests that do not go through [`Cluster::call`], such as watches and the lease, never queue behind those
+    /// that do.
     pub client: Client,
     pub requests: Requests,
-    limiter: Arc<DefaultDirectRateLimiter>,
+    pace: Pace,
     in_flight: Arc<Semaphore>,
 }
 
@@ -88,15 +90,16 @@ impl Cluster {
             Some(token) => token.sign(request),
             None => request,
         });
-        let requests = Requests::default();
+        let (requests, pace) = (Requests::default(), Pace::new(quota.allow_burst(rate.burst)));
         Ok(Self {
             client: ClientBuilder::try_from(config)
                 .map_err(Error::from)?
                 .with_layer(&sign)
                 .with_layer(&requests)
+                .with_layer(&pace)
                 .build(),
             requests,
-            limiter: Arc::new(RateLimiter::direct(quota.allow_burst(rate.burst))),
+            pace,
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
         })
     }
@@ -104,7 +107,7 @@ impl Cluster {
     /// Runs one request in its turn. Turns are given in the order in which they were asked for.
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
         let _slot = self.in_flight.acquire().await;
-        self.limiter.until_ready().await;
+        self.pace.turn().await;
         Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| Error::TimedOut)??)
     }
 }

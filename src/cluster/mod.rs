@@ -2,6 +2,7 @@
 
 mod connection;
 mod lease;
+mod pace;
 mod requests;
 mod token;
 mod watch;
@@ -12,3 +13,5 @@ pub use lease::{Lease, LeaseTiming, Standing};
 pub use requests::Requests;
 pub use watch::{watch, watch_if_served};
 pub use write::{Answer, Verb, Write};
+
+const NO_ANSWER: &str = "no answer from the API server";

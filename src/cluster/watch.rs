@@ -9,12 +9,17 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Error;
+use super::{Error, NO_ANSWER};
+use crate::backoff::backoff;
 use crate::model::Change;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 const INSTALL_PROBE: Duration = Duration::from_secs(10);
+/// An API server that has just started refuses all until it has read its roles.
+const DOUBTED_REFUSALS: u32 = 3;
+/// The server ends each watch after this long. A hung connection shows by not doing so.
+const WATCH_SECONDS: u32 = 30;
 /// kube gives a list no deadline.
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -49,7 +54,10 @@ struct Watch<K> {
     api: Api<K>,
     events: Option<BoxStream<'static, watcher::Result<Event<K>>>>,
     listed: Option<Instant>,
-    retry: Duration,
+    /// In a row.
+    failures: u32,
+    /// The refusals that have come after a failure.
+    doubts: u32,
     presence: Presence,
     /// The cause that was last logged. One that lasts, such as a missing permission, costs one line.
     told: Option<String>,
@@ -60,7 +68,7 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     fn new(api: Api<K>, presence: Presence) -> Self {
-        Self { api, events: None, listed: None, retry: Duration::ZERO, presence, told: None }
+        Self { api, events: None, listed: None, failures: 0, doubts: 0, presence, told: None }
     }
 
     fn into_stream(self) -> BoxStream<'static, Change<K>> {
@@ -78,10 +86,11 @@ where
                 self.presence = Presence::Untried;
             }
         }
-        if self.events.is_none() {
-            sleep(self.retry).await;
+        if self.events.is_none() && self.failures > 0 {
+            sleep(backoff(self.failures, FIRST_RETRY, LAST_RETRY)).await;
         }
-        let events = self.events.get_or_insert_with(|| watcher(self.api.clone(), Default::default()).boxed());
+        let config = || watcher::Config::default().timeout(WATCH_SECONDS);
+        let events = self.events.get_or_insert_with(|| watcher(self.api.clone(), config()).boxed());
         let event = match self.listed {
             Some(_) => events.next().await,
             None => timeout(PAGE_DEADLINE, events.next()).await.ok().flatten(),
@@ -110,13 +119,18 @@ where
                 Change::Listed
             }
             Some(Err(error)) => self.fail(cause(error)),
-            None => self.fail("no answer from the API server".into()),
+            None => self.fail(NO_ANSWER.into()),
         }
     }
 
-    fn absence(&self, code: u16) -> Option<Presence> {
+    fn absence(&mut self, code: u16) -> Option<Presence> {
         match (self.presence, code) {
             (Presence::Untried | Presence::Served, 404) => Some(Presence::NotInstalled),
+            (Presence::Untried, 403) if self.failures > 0 && self.doubts < DOUBTED_REFUSALS => {
+                self.doubts += 1;
+                self.failures = self.doubts + 1;
+                None
+            }
             (Presence::Untried, 403) => Some(Presence::Forbidden),
             _ => None,
         }
@@ -132,7 +146,7 @@ where
 
     fn restart(&mut self) {
         let was_steady = self.listed.take().is_some_and(|since| since.elapsed() > LAST_RETRY);
-        self.retry = if was_steady { FIRST_RETRY } else { (self.retry * 2).clamp(FIRST_RETRY, LAST_RETRY) };
+        self.failures = if was_steady { 1 } else { self.failures + 1 };
         self.told.take_if(|_| was_steady);
         self.events = None;
     }

@@ -77,6 +77,7 @@ impl Write {
             Ok(reply) => Answer::Done { name: reply.name, version: reply.resource_version },
             Err(error) => match error.code() {
                 Some(409) if self.verb != Verb::Evict => Answer::Conflict,
+                Some(404) if self.kind == Kind::Node => Answer::Conflict,
                 Some(400..500) => Answer::Refused(error.to_string()),
                 _ => Answer::Unknown(error.to_string()),
             },

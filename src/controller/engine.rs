@@ -6,17 +6,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 
+use super::dispatch::Dispatch;
 use super::encode::encode;
-use super::ledger::{Busy, Entry, Ledger, Ticket};
+use super::interest::Interest;
+use super::ledger::{Entry, Ledger, Ticket};
 use crate::api::API_VERSION;
 use crate::cluster::{Answer, Write};
-use crate::model::{Caches, Kind, Update};
-use crate::plan::{self, Action, Lane, Note, Options, PoolPlan, Snapshot, Steering, Step, Traffic};
+use crate::model::{Caches, Change, Kind, Machine, Update};
+use crate::plan::{self, Action, Lane, Note, Options, Snapshot, Steering, Step, Traffic};
 use crate::telemetry::events::Notice;
 use crate::telemetry::recorder::Recorder;
-
-/// The most writes that one lane sends from one plan. It bounds how old a decision is when it takes effect.
-const BATCH: usize = 100;
 
 pub struct Engine {
     options: Options,
@@ -27,7 +26,7 @@ pub struct Engine {
     /// What to tell once each open write has been answered.
     news: BTreeMap<Ticket, News>,
     watched: BTreeSet<Kind>,
-    follows_workloads: bool,
+    interest: Interest,
     stale_machines: u64,
 }
 
@@ -62,7 +61,7 @@ impl Engine {
             recorder: Recorder::default(),
             news: BTreeMap::new(),
             watched: BTreeSet::new(),
-            follows_workloads: false,
+            interest: Interest::default(),
             stale_machines: 0,
         }
     }
@@ -83,11 +82,38 @@ impl Engine {
 
     /// Returns whether it calls for a pass.
     pub fn observe(&mut self, update: Update, now: Timestamp) -> bool {
-        let kind = update.kind();
-        let can_wait =
-            [Kind::Pod, Kind::Budget].contains(&kind) && update.is_of_object() && !self.follows_workloads;
-        let changed = self.caches.apply(update, |before, after| self.traffic.pod_changed(before, after, now));
-        (changed && !can_wait) || self.ledger.waits_for(kind)
+        let (kind, key) = (update.kind(), update.key());
+        let is_awaited = self.ledger.waits_for(kind, key);
+        let mut matters = match (kind, key) {
+            (Kind::Pod, Some(_)) => false,
+            (Kind::Budget, Some(key)) => {
+                self.caches.budgets.get(key).is_some_and(|it| self.interest.in_budget(it))
+            }
+            _ => true,
+        };
+        let changed = self.caches.apply(update, |before, after| {
+            self.traffic.pod_changed(before, after, now);
+            matters |= self.interest.in_pod(before, after);
+        });
+        (changed && matters) || is_awaited
+    }
+
+    /// Whether a machine may be waiting for this update, to be created or deleted. Ask before observing it.
+    pub fn is_urgent(&self, update: &Update) -> bool {
+        let was_available = |name| self.caches.machines.get(name).is_some_and(Machine::is_available);
+        match update {
+            Update::Machine(Change::Put(it)) => {
+                it.object.is_available() && !was_available(&it.object.meta.name)
+            }
+            Update::Machine(_) | Update::Deployment(_) => true,
+            Update::Set(Change::Put(it)) => self.caches.sets.get(&it.object.meta.name).is_none(),
+            _ => false,
+        }
+    }
+
+    /// The pool's UID and the lane of a write that has not been answered.
+    pub fn lane_of(&self, ticket: Ticket) -> Option<(String, Lane)> {
+        self.ledger.lane_of(ticket)
     }
 
     /// Always calls for a pass.
@@ -139,16 +165,16 @@ impl Engine {
             needed.extend([Kind::Pod, Kind::Budget]);
             needed.extend((plan.pool.policy.rules.steering == Steering::Fence).then_some(Kind::DaemonSet));
         }
-        pass.wake_at = plans.iter().filter_map(|plan| plan.wake_at).min();
         let routes = plans.iter().map(|plan| self.traffic.route(plan)).collect();
         let follows_workloads = plans.iter().any(|plan| plan.follows_workloads);
+        let interest = Interest::of(&plans);
         let pools: HashSet<_> = plans.iter().map(|plan| plan.pool.uid().to_owned()).collect();
 
-        let mut busy = self.ledger.busy();
+        let mut dispatch = Dispatch::new(&self.ledger, &plans, now);
         let (mut outgoing, mut evicted) = (Vec::new(), Vec::new());
         for plan in &plans {
             let pool = plan.pool.uid();
-            for Step { action, notes } in ready_steps(plan, &self.ledger, &mut busy, &mut pass.wake_at, now) {
+            for Step { action, notes } in dispatch.ready(plan) {
                 if let Action::Evict(pod) = *action {
                     evicted.push((pool.to_owned(), pod.clone()));
                 }
@@ -157,10 +183,15 @@ impl Engine {
             }
         }
 
-        self.follows_workloads = follows_workloads;
+        pass.wake_at = plans.iter().filter_map(|plan| plan.wake_at).chain(dispatch.wake_at).min();
+
         self.recorder.keep_only(&pools);
         self.traffic.follow(routes, self.caches.pods.is_live(), now);
         evicted.into_iter().for_each(|(pool, pod)| self.traffic.note_asked(&pool, pod, now));
+        self.interest = interest;
+        if follows_workloads {
+            self.interest.follow(&self.traffic, now);
+        }
         for (entry, news, write) in outgoing {
             let ticket = self.ledger.open(entry);
             self.news.insert(ticket, news);
@@ -183,37 +214,6 @@ impl Engine {
         }
         self.watched = wanted;
     }
-}
-
-/// The steps of a plan that may go out now. Those that must rest lower `wake_at`.
-fn ready_steps<'p, 'a>(
-    plan: &'p PoolPlan<'a>,
-    ledger: &Ledger,
-    busy: &mut Busy,
-    wake_at: &mut Option<Timestamp>,
-    now: Timestamp,
-) -> Vec<&'p Step<'a>> {
-    let mut room: BTreeMap<Lane, usize> = BTreeMap::new();
-    let mut probed = BTreeSet::new();
-    let is_ready = |step: &&Step| {
-        let lane = step.action.lane();
-        let room =
-            room.entry(lane).or_insert_with(|| if busy.has_lane(plan.pool.uid(), lane) { 0 } else { BATCH });
-        if *room == 0 {
-            return false;
-        }
-        let attempt = step.action.attempt();
-        if let Some(later) = ledger.not_before(&attempt).filter(|time| *time > now) {
-            *wake_at = Some(wake_at.map_or(later, |time| time.min(later)));
-            return false;
-        }
-        // After a refusal one create goes ahead of the rest, to see whether it is over.
-        let is_ready = busy.claim(&step.action, &attempt)
-            && (!ledger.refusals.contains_key(&attempt) || probed.insert(attempt));
-        *room -= usize::from(is_ready);
-        is_ready
-    };
-    plan.steps.iter().filter(is_ready).collect()
 }
 
 impl News {

@@ -3,19 +3,25 @@
 //! A step is never planned twice from the same view. A write stays open until a watch shows it, and if none
 //! does in time, its kind is listed afresh. That one rule covers slow watches, dead ones and lost replies.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::api::{Condition, MachineDeploymentStatus};
+use crate::backoff::backoff;
 use crate::cluster::Answer;
 use crate::model::{Caches, Kind};
 use crate::plan::{Action, Attempt, Lane, Refusal, Refusals};
 
 const WATCH_LAG_LIMIT: SignedDuration = SignedDuration::from_secs(10);
 const STATUS_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// With many pools, statuses would otherwise take the whole rate limit.
+const STATUS_SPACING: SignedDuration = SignedDuration::from_millis(25);
 const SET_EDIT_INTERVAL: SignedDuration = SignedDuration::from_millis(500);
-const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(250);
-const LAST_RETRY: SignedDuration = SignedDuration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(30);
 const REFUSALS_KEPT: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,38 +56,50 @@ enum Sign {
     Leaves(String),
 }
 
-/// What may not be written now.
-pub struct Busy {
-    lanes: BTreeSet<(String, Lane)>,
-    objects: BTreeSet<(Kind, String)>,
+/// The open writes, by lane and by object.
+pub struct Busy<'l> {
+    lanes: BTreeMap<&'l str, BTreeMap<Lane, Vec<&'l Attempt>>>,
+    objects: BTreeSet<(Kind, Cow<'l, str>)>,
 }
 
-impl Busy {
-    pub fn has_lane(&self, pool: &str, lane: Lane) -> bool {
-        self.lanes.contains(&(pool.to_owned(), lane))
+impl<'l> Busy<'l> {
+    pub fn in_lane(&self, pool: &str, lane: Lane) -> &[&'l Attempt] {
+        self.lanes.get(pool).and_then(|lanes| lanes.get(&lane)).map_or(&[], Vec::as_slice)
     }
 
     /// Returns false if the object is taken: a second write would conflict with the first.
     pub fn claim(&mut self, action: &Action, attempt: &Attempt) -> bool {
-        matches!(action, Action::CreateMachine(_)) || self.objects.insert((attempt.kind, attempt.key.clone()))
+        matches!(action, Action::CreateMachine(_))
+            || self.objects.insert((attempt.kind, attempt.key.clone().into()))
     }
 }
 
 impl Ledger {
-    pub fn waits_for(&self, kind: Kind) -> bool {
-        self.open.values().any(|entry| entry.answered.is_some() && entry.kind() == kind)
+    /// Whether a write that has been answered is still to show on this object. `None` stands for any.
+    pub fn waits_for(&self, kind: Kind, key: Option<&str>) -> bool {
+        let mut answered = self.open.values().filter(|it| it.answered.is_some() && it.kind() == kind);
+        answered.any(|entry| key.is_none_or(|key| entry.attempt.key == key))
     }
 
-    pub fn busy(&self) -> Busy {
-        let on_objects = self.open.values().filter(|entry| !matches!(entry.sign, Sign::NewMachine(_)));
-        Busy {
-            lanes: self.open.values().map(|entry| (entry.pool.clone(), entry.lane)).collect(),
-            objects: on_objects.map(|entry| (entry.attempt.kind, entry.attempt.key.clone())).collect(),
+    pub fn busy(&self) -> Busy<'_> {
+        let mut busy = Busy { lanes: BTreeMap::new(), objects: BTreeSet::new() };
+        for Entry { pool, lane, attempt, sign, .. } in self.open.values() {
+            busy.lanes.entry(pool).or_default().entry(*lane).or_default().push(attempt);
+            if !matches!(sign, Sign::NewMachine(_)) {
+                busy.objects.insert((attempt.kind, attempt.key.as_str().into()));
+            }
         }
+        busy
     }
 
-    pub fn not_before(&self, attempt: &Attempt) -> Option<Timestamp> {
-        self.refusals.get(attempt).map(|refusal| refusal.retry_at).max(self.resting.get(attempt).copied())
+    /// The pool's UID and the lane of an open write.
+    pub fn lane_of(&self, ticket: Ticket) -> Option<(String, Lane)> {
+        self.open.get(&ticket).map(|entry| (entry.pool.clone(), entry.lane))
+    }
+
+    pub fn not_before(&self, action: &Action, attempt: &Attempt) -> Option<Timestamp> {
+        let rests_until = self.resting.get(attempt).copied().filter(|_| !is_turning_point(action));
+        self.refusals.get(attempt).map(|refusal| refusal.retry_at).max(rests_until)
     }
 
     pub fn open(&mut self, entry: Entry) -> Ticket {
@@ -103,7 +121,8 @@ impl Ledger {
                     *machine = Some(name.clone());
                 }
                 self.refusals.remove(&entry.attempt);
-                self.resting.extend(entry.rest().map(|rest| (entry.attempt.clone(), now + rest)));
+                let rest = entry.rest(self.resting.len());
+                self.resting.extend(rest.map(|rest| (entry.attempt.clone(), now + rest)));
                 (None, true)
             }
             (Answer::Conflict, _) => (None, true),
@@ -127,8 +146,8 @@ impl Ledger {
         let refusal = self.refusals.entry(attempt.clone()).or_insert(first);
         // A batch that fails together is one failure.
         if refusal.retry_at <= now {
-            refusal.retry_at = now + (FIRST_RETRY * (1 << refusal.count.min(10))).min(LAST_RETRY);
             refusal.count += 1;
+            refusal.retry_at = now + backoff(refusal.count, FIRST_RETRY, LAST_RETRY);
             refusal.cause = cause.into();
             tracing::warn!(%cause, tries = refusal.count, "cannot {attempt}");
         }
@@ -152,6 +171,15 @@ impl Ledger {
     }
 }
 
+/// A status that others wait for: the answer to a new spec, or a new verdict on the rollout.
+fn is_turning_point(action: &Action) -> bool {
+    fn outline(status: &MachineDeploymentStatus) -> (i64, Option<&str>) {
+        let progressing = Condition::find(&status.conditions, Condition::PROGRESSING);
+        (status.observed_generation, progressing.map(|it| it.reason.as_str()))
+    }
+    matches!(action, Action::ReportDeployment(pool, status) if outline(&pool.status) != outline(status))
+}
+
 impl Entry {
     pub fn new(pool: &str, action: &Action, caches: &Caches) -> Self {
         let attempt = action.attempt();
@@ -168,9 +196,9 @@ impl Entry {
     }
 
     /// These only record what has happened, so changes that come close together can share a write.
-    fn rest(&self) -> Option<SignedDuration> {
+    fn rest(&self, others: usize) -> Option<SignedDuration> {
         match (self.lane, self.attempt.kind) {
-            (Lane::Status, _) => Some(STATUS_INTERVAL),
+            (Lane::Status, _) => Some(STATUS_INTERVAL.max(STATUS_SPACING * others as i32)),
             (Lane::Edits, Kind::Set) => Some(SET_EDIT_INTERVAL),
             _ => None,
         }

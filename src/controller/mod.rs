@@ -1,10 +1,14 @@
 //! The loop: watches feed the [`Engine`], and its writes go out.
 
+mod dispatch;
 mod encode;
 mod engine;
+mod interest;
+mod lanes;
 mod ledger;
 mod node_patch;
 pub mod operations;
+mod rhythm;
 mod run;
 
 pub use encode::{difference, encode};
@@ -12,3 +16,6 @@ pub use engine::{Engine, Pass};
 pub use ledger::Ticket;
 pub use node_patch::mark;
 pub use run::{run, watch};
+
+#[cfg(test)]
+mod tests;

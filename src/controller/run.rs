@@ -8,19 +8,14 @@ use jiff::Timestamp;
 use kube::Api;
 use tokio::time::{Instant, sleep_until};
 
+use super::lanes::Lanes;
+use super::rhythm::Rhythm;
 use crate::cluster::{self, Answer, Cluster, Verb, Write};
+use crate::memory;
 use crate::model::{
     Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Policy, Seen, Set, Update,
 };
 use crate::telemetry::{Vitals, events};
-
-const MIN_GAP: Duration = Duration::from_millis(5);
-
-/// Changes that come close together share a pass. The gap grows with the cost of a pass, which holds planning
-/// to 2% of a core in a small cluster, and to 10% in a large one, where a longer gap would slow the rollout.
-fn gap_after(cost: Duration) -> Duration {
-    (cost * 50).min(cost * 10 + Duration::from_millis(30)).clamp(MIN_GAP, Duration::from_secs(1))
-}
 
 /// Never returns. Dropping it stops every write.
 pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
@@ -29,20 +24,23 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
     let mut watches = SelectAll::new();
     let mut handles: BTreeMap<Kind, AbortHandle> = BTreeMap::new();
     let (mut writes, mut notices) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let (mut earliest, mut cost) = (Instant::now(), MIN_GAP);
-    let mut timer = std::pin::pin!(sleep_until(earliest));
+    let mut lanes = Lanes::new();
+    let mut rhythm = Rhythm::new();
+    let mut timer = std::pin::pin!(sleep_until(Instant::now()));
     loop {
+        let mut is_urgent = false;
         let wants_pass = tokio::select! {
             biased;
             () = &mut timer => {
                 let (began, now) = (Instant::now(), Timestamp::now());
                 let pass = engine().pass(now);
                 vitals.note_pass(began.elapsed());
-                // A pass that was only descheduled must not slow the next ones.
-                cost = began.elapsed().min(cost * 5 / 4);
-                earliest = Instant::now() + gap_after(cost);
+                rhythm.note_pass(began.elapsed());
                 let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
-                timer.as_mut().reset(earliest.max(began + idle));
+                timer.as_mut().reset(rhythm.next(false).max(began + idle));
+                if pass.stop.contains(&Kind::Pod) || (pass.wake_at.is_none() && writes.is_empty()) {
+                    memory::give_back();
+                }
 
                 pass.stop.union(&pass.start).filter_map(|kind| handles.remove(kind)).for_each(|it| it.abort());
                 for kind in pass.start {
@@ -50,8 +48,10 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                     watches.push(watch);
                     handles.insert(kind, handle);
                 }
+                lanes.forget_empty();
                 for (ticket, write) in pass.writes {
-                    writes.push(async move { (ticket, send(&write, home(write.kind)).await) });
+                    let sent = async move { (ticket, send(&write, home(write.kind)).await) };
+                    writes.push(lanes.queue(engine().lane_of(ticket), sent));
                 }
                 notices.extend(pass.notices.into_iter().map(|notice| events::send(control, notice)));
                 false
@@ -62,10 +62,14 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 true
             }
             Some(()) = notices.next() => false,
-            Some(update) = watches.next() => engine().observe(update, Timestamp::now()),
+            Some(update) = watches.next() => {
+                is_urgent = engine().is_urgent(&update);
+                engine().observe(update, Timestamp::now())
+            }
         };
         if wants_pass {
             vitals.queue.note_change();
+            let earliest = rhythm.next(is_urgent);
             if timer.deadline() > earliest {
                 timer.as_mut().reset(earliest);
             }

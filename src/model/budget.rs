@@ -1,6 +1,6 @@
 use k8s_openapi::api::policy::v1 as policy;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Expression, Selector};
 use serde::Deserialize;
 
 use super::{Meta, Object, Pod, Stage};
@@ -11,8 +11,9 @@ pub struct Budget {
     /// `namespace/name`
     pub id: String,
     pub namespace: String,
+    pub number: BudgetNumber,
     /// An absent selector selects no pod, an empty one every pod.
-    selector: Option<Selector>,
+    pub(super) selector: Option<Vec<Expression>>,
     always_allows_unready: bool,
     /// Its status is for its present spec. Until then the API refuses every eviction.
     pub settled: bool,
@@ -21,6 +22,10 @@ pub struct Budget {
     pub needed: usize,
     pub expected: usize,
 }
+
+/// What pods know a budget by. [`Caches`](super::Caches) gives them out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct BudgetNumber(pub(super) u64);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,7 +54,11 @@ impl Object for Budget {
         Self {
             id: meta.qualified_name(),
             namespace: meta.namespace,
-            selector: spec.selector.and_then(|selector| selector.try_into().ok()),
+            number: BudgetNumber::default(),
+            selector: spec
+                .selector
+                .and_then(|selector| Selector::try_from(selector).ok())
+                .map(Vec::from_iter),
             always_allows_unready: spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
             settled,
             allowed: if settled { status.disruptions_allowed } else { 0 },
@@ -72,7 +81,19 @@ impl Budget {
 
     pub fn selects(&self, pod: &Pod) -> bool {
         pod.namespace() == self.namespace
-            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels))
+            && self
+                .selector
+                .as_ref()
+                .is_some_and(|rules| rules.iter().all(|rule| pod.shape.labels.meet(rule)))
+    }
+
+    /// Labels that every pod which it selects has.
+    pub(super) fn required_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.selector.iter().flatten().filter_map(|rule| match rule {
+            Expression::Equal(key, value) => Some((key.as_str(), value.as_str())),
+            Expression::In(key, values) if values.len() == 1 => Some((key, values.first()?)),
+            _ => None,
+        })
     }
 
     /// Whether evicting `pod`, which it covers, takes one of the allowed disruptions.

@@ -1,14 +1,16 @@
 //! All that the controller has seen of both clusters.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use ahash::HashMap;
 use kube::Resource;
 use kube::core::ApiResource;
 
+use super::coverage::Coverage;
+use super::shared::Shared;
 use super::{
-    Budget, Change, Class, DaemonSet, Deployment, Freshness, Machine, Node, Pod, Policy, Seen, Set, Shape,
-    Store,
+    Budget, BudgetNumber, Census, Change, Class, DaemonSet, Deployment, Freshness, Machine, Node, Object,
+    Placement, Pod, Policy, Seen, Set, Shape, Store,
 };
 
 /// Declares each cached kind once: its name, its trimmed type and its field in [`Caches`].
@@ -30,8 +32,11 @@ macro_rules! kinds {
         #[derive(Debug, Default)]
         pub struct Caches {
             $(pub $store: Store<$kind>,)*
-            /// By owner, so that the replicas of a workload share one.
-            shapes: HashMap<String, Weak<Shape>>,
+            pub census: Census,
+            shapes: Shared<Shape>,
+            placements: Shared<Placement>,
+            coverage: Coverage,
+            last_budget: BudgetNumber,
         }
 
         impl Kind {
@@ -50,9 +55,12 @@ macro_rules! kinds {
                 match self { $(Self::$kind(_) => Kind::$kind),* }
             }
 
-            /// Whether it is about one object, and not about the watch.
-            pub fn is_of_object(&self) -> bool {
-                match self { $(Self::$kind(change) => matches!(change, Change::Put(_) | Change::Removed(_))),* }
+            /// The key of its object. `None` if it is about the watch.
+            pub fn key(&self) -> Option<&str> {
+                match self {
+                    $(Self::$kind(Change::Put(seen) | Change::Removed(seen)) => Some(seen.object.key()),)*
+                    _ => None,
+                }
             }
         }
 
@@ -73,8 +81,14 @@ macro_rules! kinds {
             /// Frees a kind that is no longer watched.
             pub fn forget(&mut self, kind: Kind) {
                 match kind { $(Kind::$kind => self.$store = Store::default()),* }
-                if kind == Kind::Pod {
-                    self.shapes = HashMap::new();
+                match kind {
+                    Kind::Pod => {
+                        (self.census, self.shapes, self.placements) = Default::default();
+                        self.machines.repack();
+                        self.nodes.repack();
+                    }
+                    Kind::Budget => self.coverage = Coverage::default(),
+                    _ => {}
                 }
             }
 
@@ -105,11 +119,11 @@ impl Kind {
 impl Caches {
     /// Returns whether anything differs now. `pod_changed(before, after)` sees each pod that does.
     pub fn apply(&mut self, update: Update, pod_changed: impl FnMut(Option<&Pod>, Option<&Pod>)) -> bool {
-        let Update::Pod(mut change) = update else { return self.store(update) };
-        if let Change::Put(seen) = &mut change {
-            self.share(&mut seen.object.shape);
+        match update {
+            Update::Pod(change) => self.store_pod(change, pod_changed),
+            Update::Budget(change) => self.store_budget(change),
+            other => self.store(other),
         }
-        self.pods.apply(change, pod_changed)
     }
 
     /// Nothing can be counted before this holds.
@@ -121,14 +135,111 @@ impl Caches {
         self.classes.get(name).is_some_and(|class| !class.deleting)
     }
 
-    fn share(&mut self, shape: &mut Arc<Shape>) {
-        let Some(owner) = &shape.owner else { return };
-        match self.shapes.get(&owner.uid).and_then(Weak::upgrade) {
-            Some(known) if known == *shape => *shape = known,
-            _ => _ = self.shapes.insert(owner.uid.clone(), Arc::downgrade(shape)),
+    fn store_pod(
+        &mut self,
+        mut change: Change<Seen<Pod>>,
+        mut changed: impl FnMut(Option<&Pod>, Option<&Pod>),
+    ) -> bool {
+        if let Change::Put(Seen { object: pod, .. }) = &mut change {
+            if let Some(shape) = Arc::get_mut(&mut pod.shape) {
+                self.placements.share(&mut shape.placement);
+            }
+            self.shapes.share(&mut pod.shape);
+            pod.budgets = self.coverage.of(pod, &self.budgets);
         }
-        if self.shapes.len() > 2 * self.pods.iter().len() + 64 {
-            self.shapes.retain(|_, shape| shape.strong_count() > 0);
+        self.pods.apply_shared(change, |before, after| {
+            self.census.pod_changed(before, after);
+            changed(before.map(Arc::as_ref), after.map(Arc::as_ref));
+        })
+    }
+
+    fn store_budget(&mut self, mut change: Change<Seen<Budget>>) -> bool {
+        if let Change::Put(Seen { object: budget, .. }) = &mut change {
+            self.last_budget.0 += 1;
+            budget.number = self.budgets.get(&budget.id).map_or(self.last_budget, |known| known.number);
+        }
+        let differs = self.budgets.apply(change, |before, after| self.coverage.budget_changed(before, after));
+        // A list tells the pods once, at its end.
+        while self.budgets.is_live()
+            && let Some(namespace) = self.coverage.changed.pop_first()
+        {
+            let mut by_shape = HashMap::default();
+            let covered = |pod: &Pod| {
+                let budgets = by_shape.entry(Arc::as_ptr(&pod.shape));
+                let budgets = budgets.or_insert_with(|| self.coverage.of(pod, &self.budgets));
+                (*budgets != pod.budgets).then(|| Pod { budgets: budgets.clone(), ..pod.clone() })
+            };
+            self.pods.amend(&namespace, covered, |before, after| self.census.pod_changed(before, after));
+        }
+        differs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{OwnerKind, Replicas};
+
+    fn any_change<T: Object>(rng: &mut fastrand::Rng, mut object: Value) -> Change<Seen<T>> {
+        object["metadata"]["name"] = rng.u8(..6).to_string().into();
+        object["metadata"]["namespace"] = json!(rng.choice(["a", "a-b"]));
+        let seen = Seen::strictly(&object).unwrap();
+        match rng.u8(..20) {
+            0 => Change::Listing,
+            1..4 => Change::Listed,
+            4..8 => Change::Removed(seen),
+            _ => Change::Put(seen),
+        }
+    }
+
+    fn any_update(rng: &mut fastrand::Rng) -> Update {
+        let labels = json!({"app": rng.choice(["x", "y"]), "tier": rng.choice(["x", "y"])});
+        if rng.bool() {
+            let rule = json!({"key": "app", "operator": rng.choice(["In", "NotIn"]), "values": ["x"]});
+            let selectors =
+                [json!(null), json!({}), json!({"matchLabels": labels}), json!({"matchExpressions": [rule]})];
+            let budget = json!({"spec": {"selector": rng.choice(selectors)}});
+            return Update::Budget(any_change(rng, budget));
+        }
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "uid": "owner", "controller": true});
+        let conditions = [
+            json!({"type": "Ready", "status": "True"}),
+            json!({"type": "PodScheduled", "reason": "Unschedulable"}),
+        ];
+        let pod = json!({
+            "metadata": {"labels": labels, "ownerReferences": [owner]},
+            "spec": {"nodeName": rng.choice([Some("m"), Some("n"), None]).flatten()},
+            "status": {"phase": rng.choice(["Pending", "Failed"]), "conditions": [rng.choice(conditions)]},
+        });
+        Update::Pod(any_change(rng, pod))
+    }
+
+    #[test]
+    fn the_indexes_agree_with_a_look_at_every_pod() {
+        let (mut rng, mut caches) = (fastrand::Rng::with_seed(1), Caches::default());
+        for _ in 0..5000 {
+            caches.apply(any_update(&mut rng), |_, _| {});
+            if rng.u8(..) == 0 {
+                caches.forget(rng.choice([Kind::Pod, Kind::Budget]).unwrap());
+            }
+            let Caches { pods, budgets, census, .. } = &caches;
+            for pod in pods.iter().filter(|_| budgets.is_live()) {
+                let known =
+                    pod.budgets.iter().filter_map(|number| budgets.iter().find(|it| it.number == *number));
+                assert!(known.eq(budgets.iter().filter(|budget| budget.selects(pod))), "{pod:?}");
+            }
+            let here = || pods.iter().filter(|pod| pod.node.as_deref() == Some("n"));
+            assert!(here().eq(census.on("n").iter().map(Arc::as_ref)));
+            assert_eq!(census.load("n").ready, here().filter(|pod| pod.is_ready()).count());
+            assert!(census.stranded().eq(pods.iter().filter(|pod| pod.is_stranded())));
+            let count = |is: fn(&Pod) -> bool| {
+                pods.iter().filter(|pod| pod.owner_of(OwnerKind::Replicated).is_some() && is(pod)).count()
+            };
+            let [live, ready, unschedulable] = [Pod::is_resident, Pod::is_ready, Pod::is_stranded].map(count);
+            assert_eq!(census.replicas("owner"), Replicas { live, ready, unschedulable });
         }
     }
 }

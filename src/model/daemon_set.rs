@@ -58,9 +58,9 @@ impl Object for DaemonSet {
 impl DaemonSet {
     /// Whether `pod` is one of its own that it has no cause to replace.
     pub fn is_served_by(&self, pod: &Pod) -> bool {
-        let generation = pod.shape.labels.get(keys::DAEMON_POD_GENERATION);
+        let generation = || pod.shape.labels.get(keys::DAEMON_POD_GENERATION);
         pod.owner_of(OwnerKind::DaemonSet) == Some(&self.uid)
             && !pod.is_deleting()
-            && self.generation.as_ref().is_none_or(|wanted| generation == Some(wanted))
+            && self.generation.as_deref().is_none_or(|wanted| generation() == Some(wanted))
     }
 }

@@ -98,7 +98,11 @@ impl Set {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub meta: Meta,
+    // Every pass reads these of every machine, and a look into its maps costs several cache misses.
     node_name: Option<String>,
+    runs_class: Option<String>,
+    pub preserve: Option<String>,
+    pub drain_rules: Option<String>,
     pub class_kind: String,
     pub settings: Settings,
     pub provider_id: Option<String>,
@@ -132,6 +136,9 @@ impl Object for Machine {
         }
         Self {
             node_name: meta.labels.get(keys::NODE_NAME).cloned(),
+            runs_class: meta.annotations.get(keys::RUNS_CLASS).cloned(),
+            preserve: meta.annotations.get(keys::PRESERVE).cloned(),
+            drain_rules: meta.annotations.get(keys::DRAIN_RULES).cloned(),
             class_kind: spec["class"]["kind"].as_str().unwrap_or_default().into(),
             settings: Settings::of(&spec),
             provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
@@ -167,7 +174,7 @@ impl Machine {
 
     /// For a host: the class that its node is at, which is empty if it is at none.
     pub fn runs_class(&self) -> Option<&str> {
-        self.meta.annotation(keys::RUNS_CLASS)
+        self.runs_class.as_deref()
     }
 
     /// Whether it stands for a node that it did not make.

@@ -3,7 +3,10 @@
 
 mod budget;
 mod caches;
+mod census;
+mod coverage;
 mod daemon_set;
+mod labels;
 mod machines;
 mod node;
 mod placement;
@@ -11,13 +14,17 @@ mod pod;
 mod policy;
 mod record;
 mod resources;
+mod salvage;
 mod seen;
+mod shared;
 mod store;
 mod update;
 
-pub use budget::Budget;
+pub use budget::{Budget, BudgetNumber};
 pub use caches::{Caches, Kind, Update};
+pub use census::{Census, Load, Replicas};
 pub use daemon_set::DaemonSet;
+pub use labels::PackedLabels;
 pub use machines::{Class, Deployment, Machine, Set};
 pub use node::{Marks, Node, Readiness};
 pub use placement::Placement;

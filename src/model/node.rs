@@ -25,6 +25,7 @@ pub struct Node {
     pub update: InPlace,
     /// The machine that stands for it, if it is a host.
     pub host_of: Option<String>,
+    is_control_plane: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,7 @@ impl Object for Node {
             scale_down_disabled: meta.annotations.remove(keys::SCALE_DOWN_DISABLED),
             preserve: meta.annotations.remove(keys::PRESERVE),
             host_of: meta.annotations.remove(keys::HOST_OF),
+            is_control_plane: keys::CONTROL_PLANE_ROLES.iter().any(|role| meta.labels.contains_key(*role)),
             name: meta.name,
             uid: meta.uid,
             labels: meta.labels,
@@ -129,7 +131,7 @@ impl Node {
 
     /// Whether it runs the control plane or etcd.
     pub fn is_control_plane(&self) -> bool {
-        keys::CONTROL_PLANE_ROLES.iter().any(|role| self.labels.contains_key(*role))
+        self.is_control_plane
     }
 
     pub fn takes_pods(&self) -> bool {

@@ -1,16 +1,41 @@
 //! The scheduling rules that depend on nothing but a pod and a node.
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, Taint, Toleration};
+use k8s_openapi::api::core::v1::Taint;
+use serde::Deserialize;
 
 use super::Node;
 use crate::api::Labels;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Placement {
     pub(super) node_selector: Labels,
     /// Required node affinity: one of the terms must hold.
-    pub(super) node_affinity: Option<Vec<NodeSelectorTerm>>,
+    pub(super) node_affinity: Option<Vec<Term>>,
     pub(super) tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Term {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(super) struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
 }
 
 impl Placement {
@@ -27,27 +52,24 @@ impl Placement {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        fn text(field: &Option<String>) -> &str {
-            field.as_deref().unwrap_or_default()
-        }
-        self.tolerations.iter().any(|toleration| {
-            ["", &taint.effect].contains(&text(&toleration.effect))
-                && ["", &taint.key].contains(&text(&toleration.key))
-                && (text(&toleration.operator) == "Exists" || text(&toleration.value) == text(&taint.value))
+        self.tolerations.iter().any(|Toleration { key, operator, value, effect }| {
+            (effect.is_empty() || *effect == taint.effect)
+                && (key.is_empty() || *key == taint.key)
+                && (operator == "Exists" || value == taint.value.as_deref().unwrap_or_default())
         })
     }
 }
 
-fn term_holds(term: &NodeSelectorTerm, node: &Node) -> bool {
-    let labels = term.match_expressions.iter().flatten().map(|rule| holds(rule, node.labels.get(&rule.key)));
+fn term_holds(term: &Term, node: &Node) -> bool {
+    let labels = term.match_expressions.iter().map(|rule| holds(rule, node.labels.get(&rule.key)));
     // The only field that a term can name is metadata.name.
-    let fields = term.match_fields.iter().flatten().map(|rule| holds(rule, Some(&node.name)));
+    let fields = term.match_fields.iter().map(|rule| holds(rule, Some(&node.name)));
     // An empty term matches no node.
     labels.chain(fields).reduce(|all, each| all && each).unwrap_or(false)
 }
 
-fn holds(rule: &NodeSelectorRequirement, value: Option<&String>) -> bool {
-    let values = rule.values.as_deref().unwrap_or_default();
+fn holds(rule: &Requirement, value: Option<&String>) -> bool {
+    let values = &rule.values;
     let number = |text: Option<&String>| text?.parse::<i64>().ok();
     let compared = || number(value).zip(number(values.first()));
     match rule.operator.as_str() {

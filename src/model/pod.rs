@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{self as core, NodeSelector, Toleration};
+use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::placement::{Term, Toleration};
 use super::seen::WireCondition;
-use super::{Meta, Object, Placement, Resources};
+use super::{BudgetNumber, Meta, Object, PackedLabels, Placement, Resources};
 use crate::api::{Labels, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub struct Pod {
     pub evicted: bool,
     pub finalizers: Vec<String>,
     pub shape: Arc<Shape>,
+    /// The disruption budgets that select it. [`Caches`](super::Caches) fills them in.
+    pub budgets: Box<[BudgetNumber]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +41,12 @@ pub enum Stage {
 }
 
 /// What the replicas of a workload have in common.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
-    pub labels: Labels,
+    pub labels: PackedLabels,
     pub owner: Option<Owner>,
     pub requests: Resources,
-    pub placement: Placement,
+    pub placement: Arc<Placement>,
     /// The names of its PersistentVolumeClaims.
     pub claims: Vec<String>,
     /// Whether requests and placement are all that decide where it can run.
@@ -54,13 +57,13 @@ pub struct Shape {
     pub mirror: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub kind: OwnerKind,
     pub uid: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OwnerKind {
     /// A ReplicaSet or a StatefulSet, which replaces a pod that goes.
     Replicated,
@@ -106,6 +109,11 @@ impl Pod {
         self.stage != Stage::Finished && !self.shape.mirror && self.owner_of(OwnerKind::DaemonSet).is_none()
     }
 
+    /// Whether a drain has yet to evict it.
+    pub fn is_resident(&self) -> bool {
+        self.holds_drain() && !self.is_leaving()
+    }
+
     /// The UID of the ReplicaSet that it is released from.
     pub fn released(&self) -> Option<&str> {
         self.owner_of(OwnerKind::Former)
@@ -148,6 +156,10 @@ impl Object for Pod {
         });
         let former = meta.owner_references.first().filter(|_| meta.labels.contains_key(keys::RELEASED_HASH));
         let owner = owner.or(former.map(|owner| Owner { kind: OwnerKind::Former, uid: owner.uid.clone() }));
+        // Each pod of a DaemonSet names its own node there, which would keep them from sharing a shape.
+        if spec.node_name.is_some() && owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet) {
+            spec.affinity.node_affinity.required = None;
+        }
         let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds);
         let claims = spec.claims(&meta.name);
         Self {
@@ -165,13 +177,14 @@ impl Object for Pod {
                 plain: claims.is_empty() && spec.is_plain(),
                 prefers_apart: spec.prefers_apart(),
                 claims,
-                placement: spec.into_placement(),
+                placement: Arc::new(spec.into_placement()),
                 safe_to_evict: meta.annotation(keys::SAFE_TO_EVICT) != Some("false"),
                 mirror: meta.annotations.contains_key(keys::MIRROR_POD),
-                labels: meta.labels,
+                labels: PackedLabels::from(&meta.labels),
             }),
             uid: meta.uid,
             finalizers: meta.finalizers,
+            budgets: Box::default(),
         }
     }
 
@@ -275,6 +288,12 @@ struct Affinity {
     node_affinity: Rules<Option<NodeSelector>>,
     pod_affinity: Rules<Vec<IgnoredAny>>,
     pod_anti_affinity: Rules<Vec<IgnoredAny>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<Term>,
 }
 
 #[derive(Default, Deserialize)]

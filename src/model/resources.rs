@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 /// In thousandths of each resource's unit.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
 pub struct Resources {
     cpu: i64,
@@ -47,33 +47,39 @@ impl Resources {
     /// How full `capacity` would be with `self` in use and `request` added: the percentage, rounded up,
     /// of the scarcest resource that is requested.
     pub fn percent_with(&self, request: &Self, capacity: &Self) -> i64 {
-        let percent = |(name, amount): (&str, i64)| match capacity.get(name) {
-            ..=0 => i64::MAX,
-            capacity => {
-                (self.get(name).saturating_add(amount) as f64 * 100.0 / capacity as f64).ceil() as i64
-            }
+        let percent = |used: i64, amount: i64, capacity: i64| match (amount, capacity) {
+            (..=0, _) => 0,
+            (_, ..=0) => i64::MAX,
+            _ => (used.saturating_add(amount) as f64 * 100.0 / capacity as f64).ceil() as i64,
         };
-        request.iter().filter(|(_, amount)| *amount > 0).map(percent).max().unwrap_or(0)
+        let common = percent(self.cpu, request.cpu, capacity.cpu)
+            .max(percent(self.memory, request.memory, capacity.memory))
+            .max(percent(self.pods, request.pods, capacity.pods));
+        let others = request.other.iter();
+        others
+            .map(|(name, amount)| percent(self.other(name), *amount, capacity.other(name)))
+            .fold(common, i64::max)
     }
 
     pub fn fits_in(&self, capacity: &Self) -> bool {
-        self.iter().all(|(name, amount)| amount <= capacity.get(name))
+        self.cpu <= capacity.cpu
+            && self.memory <= capacity.memory
+            && self.pods <= capacity.pods
+            && self.other.iter().all(|(name, amount)| *amount <= capacity.other(name))
     }
 
     fn combine(&mut self, other: &Self, with: impl Fn(i64, i64) -> i64) {
-        for (name, amount) in other.iter() {
+        self.cpu = with(self.cpu, other.cpu);
+        self.memory = with(self.memory, other.memory);
+        self.pods = with(self.pods, other.pods);
+        for (name, amount) in &other.other {
             let slot = self.slot(name);
-            *slot = with(*slot, amount);
+            *slot = with(*slot, *amount);
         }
     }
 
-    fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
-        let common = [("cpu", self.cpu), ("memory", self.memory), ("pods", self.pods)];
-        common.into_iter().chain(self.other.iter().map(|(name, amount)| (name.as_str(), *amount)))
-    }
-
-    fn get(&self, name: &str) -> i64 {
-        self.iter().find(|(each, _)| *each == name).map_or(0, |(_, amount)| amount)
+    fn other(&self, name: &str) -> i64 {
+        self.other.iter().find(|(each, _)| each == name).map_or(0, |(_, amount)| *amount)
     }
 
     fn slot(&mut self, name: &str) -> &mut i64 {

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::salvage;
 use crate::api::{Labels, keys};
 
 /// The trimmed form of one kind.
@@ -96,18 +97,40 @@ impl<T> Seen<T> {
     }
 }
 
+impl<T: Object> Seen<T> {
+    /// For an object from a file, whose author should hear of a bad field.
+    pub fn strictly(object: &serde_json::Value) -> Result<Self, String> {
+        let text = object.to_string();
+        let wire = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));
+        wire.map(Self::new).map_err(|error| {
+            let error = error.to_string();
+            error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause).into()
+        })
+    }
+
+    fn new(Wire { mut metadata, spec, status }: Wire<T::Spec, T::Status>) -> Self {
+        let meta = ObjectMeta { resource_version: metadata.resource_version.take(), ..ObjectMeta::default() };
+        Self { object: T::new(metadata, spec, status), meta }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<Spec: Default, Status: Default> {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
 impl<'de, T: Object> Deserialize<'de> for Seen<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Wire<Spec: Default, Status: Default> {
-            metadata: Meta,
-            spec: Spec,
-            status: Status,
+        let decoded = salvage::decode::<Wire<_, _>>(Deserialize::deserialize(deserializer)?);
+        let (wire, fields) = decoded.map_err(serde::de::Error::custom)?;
+        if !fields.is_empty() {
+            let (kind, name) = (T::Api::kind(&()), wire.metadata.qualified_name());
+            tracing::warn!(%kind, name, ?fields, "going on without fields that do not decode");
         }
-        let Wire { mut metadata, spec, status } = Wire::<T::Spec, T::Status>::deserialize(deserializer)?;
-        let meta = ObjectMeta { resource_version: metadata.resource_version.take(), ..ObjectMeta::default() };
-        Ok(Self { object: T::new(metadata, spec, status), meta })
+        Ok(Self::new(wire))
     }
 }
 

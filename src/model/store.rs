@@ -1,7 +1,8 @@
 //! The cache of one kind.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Object, Seen};
 
@@ -27,7 +28,7 @@ pub enum Freshness {
 
 #[derive(Debug)]
 pub struct Store<T> {
-    items: BTreeMap<String, Item<T>>,
+    items: BTreeMap<Box<str>, Item<T>>,
     freshness: Freshness,
     /// Counts lists, so that a new one can replace the objects in place.
     list: u32,
@@ -35,9 +36,20 @@ pub struct Store<T> {
 
 #[derive(Debug)]
 struct Item<T> {
-    object: T,
-    version: String,
+    object: Arc<T>,
+    version: Box<str>,
     list: u32,
+}
+
+impl<T: PartialEq> Item<T> {
+    fn replace(&mut self, object: T, changed: impl FnOnce(Option<&Arc<T>>, Option<&Arc<T>>)) -> bool {
+        let differs = object != *self.object;
+        if differs {
+            let before = std::mem::replace(&mut self.object, Arc::new(object));
+            changed(Some(&before), Some(&self.object));
+        }
+        differs
+    }
 }
 
 impl<T> Default for Store<T> {
@@ -53,6 +65,15 @@ impl<T: Object> Store<T> {
         change: Change<Seen<T>>,
         mut changed: impl FnMut(Option<&T>, Option<&T>),
     ) -> bool {
+        self.apply_shared(change, |before, after| changed(before.map(Arc::as_ref), after.map(Arc::as_ref)))
+    }
+
+    /// As [`Store::apply`], for an index that holds on to the objects.
+    pub fn apply_shared(
+        &mut self,
+        change: Change<Seen<T>>,
+        mut changed: impl FnMut(Option<&Arc<T>>, Option<&Arc<T>>),
+    ) -> bool {
         match change {
             Change::Listing => {
                 self.list += 1;
@@ -60,20 +81,17 @@ impl<T: Object> Store<T> {
                 self.is_live() && self.set_freshness(Freshness::Loading)
             }
             Change::Put(seen) => {
-                let (object, version) = seen.into_parts();
-                let mut item = Item { object, version, list: self.list };
-                match self.items.entry(item.object.key().to_owned()) {
-                    Entry::Vacant(slot) => changed(None, Some(&slot.insert(item).object)),
-                    Entry::Occupied(mut slot) => {
-                        item.object.remember(&slot.get().object);
-                        let before = slot.insert(item).object;
-                        if before == slot.get().object {
-                            return false;
-                        }
-                        changed(Some(&before), Some(&slot.get().object));
-                    }
-                }
-                true
+                let (mut object, version) = seen.into_parts();
+                let (version, list) = (version.into(), self.list);
+                let Some(item) = self.items.get_mut(object.key()) else {
+                    let object = Arc::new(object);
+                    changed(None, Some(&object));
+                    self.items.insert(object.key().into(), Item { object, version, list });
+                    return true;
+                };
+                (item.version, item.list) = (version, list);
+                object.remember(&item.object);
+                item.replace(object, changed)
             }
             Change::Listed => {
                 for (_, gone) in self.items.extract_if(.., |_, item| item.list != self.list) {
@@ -87,6 +105,30 @@ impl<T: Object> Store<T> {
             }
             Change::Broken(cause) => self.set_freshness(Freshness::Broken(cause)),
         }
+    }
+
+    /// Replaces the objects of a namespace for which `amend` gives another, with no word from their watch.
+    pub(super) fn amend(
+        &mut self,
+        namespace: &str,
+        mut amend: impl FnMut(&T) -> Option<T>,
+        mut changed: impl FnMut(Option<&Arc<T>>, Option<&Arc<T>>),
+    ) {
+        for (_, item) in self.items.range_mut(keys_in(namespace)) {
+            if let Some(object) = amend(&item.object) {
+                item.replace(object, &mut changed);
+            }
+        }
+    }
+
+    /// Copies the objects. Those made during a rollout lie among its pods, and would keep their pages in use.
+    pub(super) fn repack(&mut self) {
+        let copy = |Item { object, version, list }: &Item<T>| Item {
+            object: Arc::new(T::clone(object)),
+            version: version.clone(),
+            list: *list,
+        };
+        self.items = self.items.iter().map(|(key, item)| (key.clone(), copy(item))).collect();
     }
 
     fn set_freshness(&mut self, freshness: Freshness) -> bool {
@@ -103,21 +145,25 @@ impl<T: Object> Store<T> {
     }
 
     pub fn get(&self, key: &str) -> Option<&T> {
-        self.items.get(key).map(|item| &item.object)
+        self.items.get(key).map(|item| &*item.object)
     }
 
     pub fn version(&self, key: &str) -> Option<&str> {
-        self.items.get(key).map(|item| item.version.as_str())
+        self.items.get(key).map(|item| &*item.version)
     }
 
     /// For a kind that is watched in all namespaces.
     pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &T> {
-        // '0' is the character after '/'.
-        self.items.range(format!("{namespace}/")..format!("{namespace}0")).map(|(_, item)| &item.object)
+        self.items.range(keys_in(namespace)).map(|(_, item)| &*item.object)
     }
 
     /// In the order of their keys.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> {
-        self.items.values().map(|item| &item.object)
+        self.items.values().map(|item| &*item.object)
     }
+}
+
+fn keys_in(namespace: &str) -> Range<Box<str>> {
+    // '0' is the character after '/'.
+    format!("{namespace}/").into()..format!("{namespace}0").into()
 }

@@ -28,7 +28,7 @@ pub fn announce<'a>(
     let conditions = pool.deployment.map_or(&[][..], |deployment| &deployment.status.conditions);
     let shown = Condition::find(conditions, Condition::WAITING).map_or("", |waiting| &waiting.message);
     for (place, victim) in queue.iter().enumerate() {
-        let mut hindered = hindered(workloads, victim).filter(|(_, hindrance)| hindrance.is_permanent());
+        let mut hindered = workloads.stuck(victim).filter(|(_, hindrance)| hindrance.is_permanent());
         let Some((pod, hindrance)) = hindered.next() else { continue };
         let is_due = place < queue.due.len();
         let wait = Wait::WillBlock { machine: victim.name().into(), pod: pod.id.clone(), hindrance, is_due };
@@ -101,7 +101,7 @@ fn explain<'a>(cx: &Context<'a>, member: &Member<'a>, since: Timestamp) -> Optio
             } else {
                 Hindrance::Stopping { due }
             };
-            Some((*pod, hindrance))
+            Some((&**pod, hindrance))
         });
         let unevicted =
             workloads.residents(member).filter(|_| is_slow).map(|pod| (pod, Hindrance::NotEvicted));

@@ -1,13 +1,16 @@
 //! The budget for new machines that fail.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Context, Draft, Goal, Member, Pool, Wait};
 use crate::api::Phase;
+use crate::backoff::backoff;
 use crate::model::{Cause, Record};
 
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(30);
-const LAST_RETRY: SignedDuration = SignedDuration::from_mins(10);
+const FIRST_RETRY: Duration = Duration::from_secs(30);
+const LAST_RETRY: Duration = Duration::from_mins(10);
 const PROBE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// A boot and the usual health timeout, with time to spare.
 const INFANCY: SignedDuration = SignedDuration::from_mins(30);
@@ -47,8 +50,8 @@ pub fn is_spent(pool: &Pool, goal: &Goal, record: &Record) -> bool {
 
 /// When the next new machine may be created, if that is still to come.
 pub fn retry_at(cx: &Context, record: &Record) -> Option<Timestamp> {
-    let doublings = charged(record).checked_sub(1)?.min(10);
-    let retry_at = record.last_failure?.checked_add((FIRST_RETRY * (1 << doublings)).min(LAST_RETRY)).ok()?;
+    let failures = u32::try_from(charged(record)).ok().filter(|count| *count > 0)?;
+    let retry_at = record.last_failure?.checked_add(backoff(failures, FIRST_RETRY, LAST_RETRY)).ok()?;
     (retry_at > cx.now).then_some(retry_at)
 }
 

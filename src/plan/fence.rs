@@ -82,10 +82,12 @@ fn strands_a_pod(workloads: &Workloads, fenced: &[&Node], record: &Record) -> bo
 fn starves_a_daemon(cx: &Context, workloads: &Workloads, fenced: &[&Node]) -> bool {
     // Kubernetes adds tolerations for the condition taints to every DaemonSet pod.
     let is_ignored = |taint: &Taint| is_fence(taint) || taint.key.starts_with(keys::NODE_CONDITION_TAINTS);
-    let mut daemons = cx.caches.daemon_sets.iter().filter(|it| !it.placement.tolerates(&Marks::fence()));
-    daemons.any(|daemon| {
-        let mut homes = fenced.iter().filter(|node| daemon.placement.admits_ignoring(node, is_ignored));
-        homes.any(|node| !workloads.on(node).iter().any(|pod| daemon.is_served_by(pod)))
+    let daemons: Vec<_> =
+        cx.caches.daemon_sets.iter().filter(|it| !it.placement.tolerates(&Marks::fence())).collect();
+    fenced.iter().any(|node| {
+        let pods = &workloads.load(Some(node)).daemons;
+        let mut absent = daemons.iter().filter(|daemon| !pods.iter().any(|pod| daemon.is_served_by(pod)));
+        absent.any(|daemon| daemon.placement.admits_ignoring(node, is_ignored))
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ahash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::traffic::PATIENCE;
@@ -66,10 +67,12 @@ impl<'a> Trial<'a> {
 
     /// Whether the lone canary's workload is all that runs on a machine.
     pub fn has_nothing_to_add(&self, workloads: &Workloads, victim: &Member) -> bool {
-        let mut ready = workloads.residents(victim).filter(|pod| pod.is_ready()).peekable();
         self.lone_canary.is_some()
-            && ready.peek().is_some()
-            && ready.all(|pod| workload(pod) == self.lone_canary)
+            && workloads.load(victim.node).ready > 0
+            && workloads
+                .residents(victim)
+                .filter(|pod| pod.is_ready())
+                .all(|pod| workload(pod) == self.lone_canary)
     }
 
     /// Takes a slot for a machine that is due, if it needs one.
@@ -80,7 +83,7 @@ impl<'a> Trial<'a> {
         {
             return false;
         }
-        if !workloads.residents(victim).any(Pod::is_ready) {
+        if workloads.load(victim.node).ready == 0 {
             return true;
         }
         self.slots.checked_sub(1).map(|left| self.slots = left).is_some()
@@ -124,18 +127,34 @@ struct Jury<'a> {
 
 impl<'a> Jury<'a> {
     fn on(cx: &Context, workloads: &Workloads<'a>, pool: &Pool<'a>) -> Self {
-        let mut best: ahash::HashMap<&str, &Pod> = ahash::HashMap::default();
-        for pod in pool.renewed().flat_map(|member| workloads.residents(member)) {
-            // A Job's pod that merely starts there proves nothing.
+        // A Job's pod that merely starts there proves nothing.
+        let judged = |pod: &'a Pod| {
             let is_judge = |owner: &&str| {
                 pod.owner_of(OwnerKind::Replicated).is_some() || cx.traffic.was_ready(pool.uid(), owner)
             };
-            if let Some(owner) = workload(pod).filter(is_judge) {
-                let best = best.entry(owner).or_insert(pod);
-                *best = if pod.is_ready() { pod } else { best };
+            workload(pod).filter(is_judge).map(|owner| (owner, pod))
+        };
+        let mut failing = HashMap::default();
+        for member in pool.renewed() {
+            let load = workloads.load(member.node);
+            let unready = workloads.residents(member).filter(|pod| !pod.is_ready());
+            for (owner, pod) in unready.take(load.residents - load.ready).filter_map(judged) {
+                failing.entry(owner).or_insert(pod);
             }
         }
-        let (passing, mut failing): (Vec<_>, Vec<_>) = best.into_iter().partition(|(_, pod)| pod.is_ready());
+        let mut passing = HashSet::default();
+        let ready =
+            pool.renewed().flat_map(|member| workloads.residents(member)).filter(|pod| pod.is_ready());
+        for (owner, _) in ready.filter_map(judged) {
+            if passing.insert(owner) {
+                failing.remove(owner);
+            }
+            // The rest could only add to this majority.
+            if passing.len() > failing.len() {
+                break;
+            }
+        }
+        let mut failing = Vec::from_iter(failing);
         failing.retain(|(owner, pod)| {
             cx.traffic.may_have_been_ready(pool.uid(), pod)
                 || workloads.released.contains(owner)
@@ -152,11 +171,11 @@ fn trial<'a>(
     goal: &Goal,
     failing: Vec<(&'a str, &'a Pod)>,
 ) -> Trial<'a> {
-    let draining = pool
-        .outdated()
-        .filter(|member| member.is_drained() && workloads.residents(member).any(Pod::is_ready));
+    let draining =
+        pool.outdated().filter(|member| member.is_drained() && workloads.load(member.node).ready > 0);
     let mut emptying: BTreeSet<_> = draining.filter_map(|member| member.machine.node_name()).collect();
     let mut away = BTreeMap::new();
+    let in_doubt: HashSet<_> = failing.iter().map(|(owner, _)| *owner).collect();
     for travelling in
         cx.traffic.moves(pool.uid()).chain(cx.asked(pool.uid())).filter(|it| it.pod.stage == Stage::Ready)
     {
@@ -166,7 +185,7 @@ fn trial<'a>(
         let awaits_source =
             !travelling.pod.shape.plain && source.is_some_and(|it| cx.caches.nodes.get(it).is_some());
         // One that has landed is in doubt only if that was on a new node.
-        let is_elsewhere = travelling.has_landed && !failing.iter().any(|(each, _)| *each == owner);
+        let is_elsewhere = travelling.has_landed && !in_doubt.contains(owner);
         let is_excused = is_elsewhere || (travelling.is_stranded && awaits_source);
         if !is_excused {
             let place = format!("the replacement of {}", travelling.pod.id);

@@ -58,6 +58,8 @@ pub use workloads::Workloads;
 pub use crate::api::Steering;
 use crate::model::{Deployment, Record};
 
+/// The most writes that one lane of a pool has open.
+pub const BATCH: usize = 100;
 /// How often a pool that waits on the clock is looked at.
 const TICK: SignedDuration = SignedDuration::from_secs(2);
 

@@ -1,21 +1,23 @@
 //! Moving pods ahead: emptying the next victims while their replacements boot, each pod the moment that its
 //! budget allows. A victim is not cordoned for it, so it stays available and survives a rollback.
 
-use ahash::HashSet;
+use ahash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 
 use super::gate::CANARIES;
 use super::rolling::Queue;
 use super::room::{Room, Source};
-use super::traffic::{Move, PATIENCE};
+use super::traffic::PATIENCE;
 use super::workloads::Workloads;
-use super::{Action, Context, Draft, Goal, Hindrance, Member, Pool, Steering, Strategy, Wait};
+use super::{Action, BATCH, Context, Draft, Goal, Hindrance, Member, Pool, Steering, Strategy, Wait};
 use crate::api::keys;
 use crate::model::{Marks, OwnerKind, Pod};
 
 /// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
 pub const FULLY_SCORED_NODES: usize = 100;
+/// How many machines past the next wave, in the whole cluster, one pass searches for pods whose budget is idle.
+const FAR_SIGHT: usize = 250;
 
 pub struct Mover<'c, 'a> {
     cx: &'c Context<'a>,
@@ -29,6 +31,11 @@ pub struct Mover<'c, 'a> {
     /// Pods that are down or about to be, and how many may be.
     in_motion: usize,
     limit: usize,
+    /// The owners that have a pod on its way to being ready, and whether landfall has sent one.
+    arriving: HashMap<&'a str, bool>,
+    /// The evictions of this pass.
+    sent: usize,
+    far_sight: usize,
     /// The due machines whose deletion waits for their moves.
     held: Vec<String>,
 }
@@ -66,10 +73,19 @@ impl<'c, 'a> Mover<'c, 'a> {
             steering: if draft.fence { Marks::fence() } else { Marks::soft_taint() },
             in_motion: cx.asked(pool.uid()).count(),
             limit: wave_load(workloads, pool, goal, draft.record.as_ref()?.started),
+            arriving: HashMap::default(),
+            sent: 0,
+            far_sight: (FAR_SIGHT * goal.replicas).div_ceil(cx.caches.nodes.iter().len().max(1)),
             held: Vec::new(),
         };
         for travelling in cx.traffic.moves(pool.uid()) {
             mover.in_motion += 1;
+            if let Some(owner) = &travelling.pod.shape.owner
+                && cx.since(travelling.since) < PATIENCE
+                && !travelling.is_stranded
+            {
+                *mover.arriving.entry(&owner.uid).or_default() |= travelling.was_asked;
+            }
             if !travelling.has_landed {
                 mover.room.book(&travelling.pod, Source::Closed);
             }
@@ -131,10 +147,9 @@ impl<'c, 'a> Mover<'c, 'a> {
         // The last wave waits for its own machines, or they would stay empty. Without surge they come too late.
         let before_last_wave = queue.later.len().saturating_sub(self.surge);
         let next_wave = self.wave.saturating_sub(queue.due.iter().filter(|it| draft.spares(it)).count());
-        for (place, victim) in queue.later[..before_last_wave].iter().enumerate() {
-            if self.in_motion >= self.limit
-                || (place >= next_wave && self.cx.caches.budgets.iter().len() == 0)
-            {
+        let sight = next_wave + if self.cx.caches.budgets.iter().len() == 0 { 0 } else { self.far_sight };
+        for (place, victim) in queue.later[..before_last_wave].iter().enumerate().take(sight) {
+            if self.in_motion >= self.limit || self.sent >= BATCH {
                 return;
             }
             for pod in self.workloads.residents(victim).filter(|_| victim.serves) {
@@ -165,25 +180,18 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
     }
 
-    fn arriving(&self) -> impl Iterator<Item = &Move> {
-        self.cx.traffic.moves(self.pool).filter(|it| self.cx.since(it.since) < PATIENCE && !it.is_stranded)
-    }
-
     /// Whether draining this many pods would put more than a wave in motion, while others are arriving.
     fn is_crowded(&self, pods: usize) -> bool {
-        pods > 0 && self.in_motion + pods > self.limit && self.arriving().next().is_some()
+        pods > 0 && self.in_motion + pods > self.limit && !self.arriving.is_empty()
     }
 
     /// Whether these are all that serves of a workload while a pod that was moved ahead is still starting.
     fn holds_last_replicas(&self, pods: impl Iterator<Item = &'a Pod> + Clone) -> bool {
-        let mut owners =
-            self.arriving().filter(|it| it.was_asked).filter_map(|it| it.pod.owner_of(OwnerKind::Replicated));
-        owners.any(|owner| {
-            let here = pods
-                .clone()
-                .filter(|pod| pod.is_ready() && pod.owner_of(OwnerKind::Replicated) == Some(owner));
-            (1..=here.count()).contains(&self.workloads.replicas(owner).ready)
-        })
+        let ready = pods.filter(|pod| pod.is_ready()).filter_map(|pod| pod.owner_of(OwnerKind::Replicated));
+        let mut here: HashMap<_, usize> = HashMap::default();
+        let awaited = ready.filter(|owner| self.arriving.get(owner) == Some(&true));
+        awaited.for_each(|owner| *here.entry(owner).or_default() += 1);
+        here.into_iter().any(|(owner, count)| (1..=count).contains(&self.workloads.replicas(owner).ready))
     }
 
     fn offer(&mut self, pod: &'a Pod, source: Source, draft: &mut Draft<'a>) -> Turn {
@@ -204,6 +212,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
         self.workloads.note_eviction(pod);
         self.in_motion += 1;
+        self.sent += 1;
         draft.push(Action::Evict(pod));
         Turn::Evicted
     }
@@ -212,9 +221,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         let Some(owner) = pod.owner_of(OwnerKind::Replicated) else { return false };
         let replicas = self.workloads.replicas(owner);
         // A StatefulSet makes its pods in order, and none while an earlier one is not ready.
-        let is_whole = || {
-            replicas.ready == replicas.live && self.arriving().all(|it| it.pod.shape.owner != pod.shape.owner)
-        };
+        let is_whole = || replicas.ready == replicas.live && !self.arriving.contains_key(owner);
         pod.shape.plain
             && (!pod.shape.labels.contains_key(keys::STATEFUL_POD_NAME) || is_whole())
             && pod.shape.safe_to_evict
@@ -229,17 +236,13 @@ impl<'c, 'a> Mover<'c, 'a> {
 /// The pods that the fullest nodes of one wave held at the start. Those that have landed on old nodes since do
 /// not raise it.
 fn wave_load(workloads: &Workloads, pool: &Pool, goal: &Goal, started: Timestamp) -> usize {
-    let nodes = pool.outdated().filter_map(|member| member.node);
-    let count = |node, before| {
-        workloads.on(node).iter().filter(|pod| pod.holds_drain() && pod.created < before).count()
-    };
+    let held: Vec<_> = pool.outdated().map(|member| &workloads.load(member.node).created).collect();
     // Creation times are cut to whole seconds.
-    let mut loads: Vec<_> = nodes
-        .clone()
-        .map(|node| count(node, started.saturating_sub(SignedDuration::from_secs(1)).unwrap_or(started)))
-        .collect();
+    let start = started.saturating_sub(SignedDuration::from_secs(1)).unwrap_or(started);
+    let mut loads: Vec<_> =
+        held.iter().map(|pods| pods.partition_point(|created| *created < start)).collect();
     loads.sort_unstable();
     // Where pods are short-lived, none may be left from the start.
-    let fullest = nodes.map(|node| count(node, Timestamp::MAX)).max().unwrap_or(0);
+    let fullest = held.iter().map(|pods| pods.len()).max().unwrap_or(0);
     fullest.max(loads.iter().rev().take(goal.wave()).sum())
 }

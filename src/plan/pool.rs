@@ -8,7 +8,7 @@ use super::goal::invalid;
 use super::preserve::Preservation;
 use super::{Effective, Goal, Invalid, Snapshot, Target, Wait};
 use crate::api::{Phase, Strategy};
-use crate::model::{Deployment, Halt, Machine, Meta, Node, Record, Set};
+use crate::model::{Deployment, Halt, Machine, Meta, Node, Record, Set, Store};
 
 /// A deployment with all that it owns, or a set that has no deployment.
 #[derive(Default)]
@@ -292,12 +292,9 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
         .collect();
     let by_uid: HashMap<_, _> =
         places.iter().map(|&(p, g)| (&pools[p].groups[g].set.meta.uid, (p, g))).collect();
-    let claimants = claimants(snapshot);
 
     let mut unowned_nodes = Vec::new();
-    for machine in snapshot.caches.machines.iter() {
-        let node_name = machine.node_name().filter(|name| std::ptr::eq(claimants[name], machine));
-        let node = nodes.zip(node_name).and_then(|(nodes, name)| nodes.get(name));
+    for (machine, node) in with_nodes(snapshot, nodes) {
         // A node that its provider has let go of is no longer this machine's to mark.
         let node = node.filter(|node| !machine.is_host() || node.is_host_of(&machine.meta));
         let wanted_by = |(p, g): (usize, usize)| {
@@ -342,15 +339,22 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
 }
 
 /// Some clouds name nodes for their addresses, so a name can pass from a dying machine to a new one.
-fn claimants<'a>(snapshot: &Snapshot<'a>) -> HashMap<&'a str, &'a Machine> {
-    let mut claimants = HashMap::with_capacity(snapshot.caches.machines.iter().len());
-    for machine in snapshot.caches.machines.iter() {
-        if let Some(node) = machine.node_name() {
-            let claimant: &mut &Machine = claimants.entry(node).or_insert(machine);
-            if machine.meta.created > claimant.meta.created {
-                *claimant = machine;
-            }
+fn with_nodes<'a>(
+    snapshot: &Snapshot<'a>,
+    nodes: Option<&'a Store<Node>>,
+) -> Vec<(&'a Machine, Option<&'a Node>)> {
+    let machines = snapshot.caches.machines.iter();
+    let mut pairs: Vec<_> =
+        machines.map(|it| (it, it.node_name().and_then(|name| nodes?.get(name)))).collect();
+    let mut claimants: HashMap<*const Node, usize> = HashMap::with_capacity(pairs.len());
+    for index in 0..pairs.len() {
+        let (machine, Some(node)) = pairs[index] else { continue };
+        let claimant = claimants.entry(node).or_insert(index);
+        if machine.meta.created > pairs[*claimant].0.meta.created {
+            pairs[std::mem::replace(claimant, index)].1 = None;
+        } else if *claimant != index {
+            pairs[index].1 = None;
         }
     }
-    claimants
+    pairs
 }

@@ -23,7 +23,7 @@ impl Member<'_> {
     }
 
     pub fn is_auto_preserved(&self) -> bool {
-        self.machine.meta.annotation(keys::PRESERVE) == Some(AUTOMATIC)
+        self.machine.preserve.as_deref() == Some(AUTOMATIC)
     }
 
     fn follows_its_node(&self) -> bool {
@@ -34,7 +34,7 @@ impl Member<'_> {
     fn wish(&self) -> &str {
         match self.node.map(|node| node.preserve.as_deref().unwrap_or_default()) {
             Some(value) if !value.is_empty() || self.follows_its_node() => value,
-            _ => self.machine.meta.annotation(keys::PRESERVE).unwrap_or_default(),
+            _ => self.machine.preserve.as_deref().unwrap_or_default(),
         }
     }
 

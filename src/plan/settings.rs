@@ -7,7 +7,9 @@ pub fn pass_on<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if pool.deployment.is_some() && pool.policy.error.is_none() {
         let rules = Some(DrainRules::from(&pool.policy.rules)).filter(|it| *it != DrainRules::default());
         let text = rules.map(|rules| serde_json::json!(rules).to_string());
-        pool.members().for_each(|member| draft.annotate(member.machine, keys::DRAIN_RULES, text.as_deref()));
+        for member in pool.members().filter(|member| member.machine.drain_rules != text) {
+            draft.annotate(member.machine, keys::DRAIN_RULES, text.as_deref());
+        }
     }
     for group in &pool.groups {
         let Ok(goal) = &group.goal else { continue };

@@ -4,7 +4,7 @@
 //! Only the counts are stored in the cluster. Losing the rest is safe: deletions stop waiting for moves,
 //! and the provider drains.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ahash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
@@ -25,6 +25,10 @@ pub struct Traffic {
     totals: BTreeMap<String, Counts>,
     /// How often each pod that landed on an old node, of any pool, has been moved.
     hops: HashMap<String, u32>,
+    /// The pool of each node that a rollout leaves.
+    outdated_nodes: HashMap<String, String>,
+    /// By owner, the pools that have lost a pod of its. No other need hear of its pods.
+    followers: HashMap<String, BTreeSet<String>>,
 }
 
 /// The pods of one rollout.
@@ -32,7 +36,6 @@ pub struct Traffic {
 struct Flow {
     revision: u64,
     counts: Counts,
-    outdated_nodes: HashSet<String>,
     has_new_nodes: bool,
     /// A pod landed on an old node although new ones were up.
     missed_new_nodes: bool,
@@ -96,7 +99,8 @@ impl Traffic {
         let members = pool.members().filter(|_| record.is_some());
         let news = |member: &Member| {
             let (node, is_outdated) = (member.machine.node_name()?, !member.is_new());
-            let was_outdated = flow.is_some_and(|flow| flow.outdated_nodes.contains(node));
+            let was_outdated =
+                flow.is_some() && self.outdated_nodes.get(node).is_some_and(|it| it == pool.uid());
             (is_outdated != was_outdated).then(|| (node.into(), is_outdated))
         };
         Route {
@@ -109,27 +113,32 @@ impl Traffic {
 
     /// Learns which rollouts there are, and which nodes they leave.
     pub fn follow(&mut self, routes: Vec<Route>, sees_pods: bool, now: Timestamp) {
-        let (mut flows, mut totals) = (std::mem::take(&mut self.flows), std::mem::take(&mut self.totals));
+        let rollouts: HashSet<_> =
+            routes.iter().filter_map(|route| Some((&route.pool, route.record.as_ref()?.revision))).collect();
+        let ended: Vec<_> =
+            self.flows.extract_if(.., |pool, flow| !rollouts.contains(&(pool, flow.revision))).collect();
+        if !ended.is_empty() {
+            self.outdated_nodes.retain(|_, pool| self.flows.contains_key(pool));
+            self.followers.retain(|_, pools| pools.iter().any(|pool| self.flows.contains_key(pool)));
+        }
+        let mut totals = std::mem::take(&mut self.totals);
         for Route { pool, record, nodes, has_new_nodes } in routes {
             self.totals.extend(totals.remove_entry(&pool));
             let Some(Record { revision, counts, .. }) = record else { continue };
-            let known = flows.remove(&pool).filter(|flow| flow.revision == revision);
-            let mut flow = known.unwrap_or_else(|| Flow { revision, counts, ..Flow::default() });
             // A node stays known after its machine has gone: the watch on pods may be behind.
             for (node, is_outdated) in nodes {
-                _ = if is_outdated {
-                    flow.outdated_nodes.insert(node)
-                } else {
-                    flow.outdated_nodes.remove(&node)
+                _ = match is_outdated {
+                    true => self.outdated_nodes.insert(node, pool.clone()),
+                    false => self.outdated_nodes.remove(&node),
                 };
             }
+            let flow = self.flows.entry(pool).or_insert_with(|| Flow { revision, counts, ..Flow::default() });
             flow.has_new_nodes = has_new_nodes;
             flow.watched_since = sees_pods.then(|| flow.watched_since.unwrap_or(now));
             flow.age(now);
-            self.flows.insert(pool, flow);
         }
         if self.flows.is_empty() {
-            self.hops = HashMap::default();
+            (self.hops, self.outdated_nodes, self.followers) = Default::default();
         }
     }
 
@@ -154,15 +163,24 @@ impl Traffic {
             self.pod_changed(Some(before), None, now);
             return self.pod_changed(None, Some(after), now);
         }
-        let node = after.and_then(|pod| pod.node.as_ref());
-        let is_on_outdated =
-            node.is_some_and(|node| self.flows.values().any(|it| it.outdated_nodes.contains(node)));
+        let home = |pod: Option<&Pod>| self.outdated_nodes.get(pod?.node.as_ref()?);
+        let is_eviction = before.zip(after).is_some_and(|(before, after)| after.evicted && !before.evicted);
+        let (source, is_on_outdated) = (home(before).filter(|_| is_eviction), home(after).is_some());
+        let owners = [before, after].map(|pod| Some(&pod?.shape.owner.as_ref()?.uid));
+        if let (Some(pool), [Some(owner), _]) = (source, owners) {
+            self.followers.entry(owner.clone()).or_default().insert(pool.clone());
+        }
+        let followers = owners.into_iter().filter_map(|owner| self.followers.get(owner?)).flatten();
         let mut is_unclaimed = before.is_none();
-        for (pool, flow) in &mut self.flows {
+        for pool in BTreeSet::from_iter(followers.chain(source)) {
+            let Some(flow) = self.flows.get_mut(pool) else { continue };
             let counted = flow.counts;
             match (before, after) {
-                (Some(before), Some(after)) if after.evicted && !before.evicted => {
-                    flow.depart(before, &mut self.hops, now)
+                (Some(pod), _) if is_eviction => {
+                    flow.end(pod);
+                    if source == Some(pool) && pod.holds_drain() {
+                        flow.depart(pod, &mut self.hops, now);
+                    }
                 }
                 (_, Some(pod)) => {
                     let hops = flow.advance(pod, is_on_outdated, &mut is_unclaimed);
@@ -216,7 +234,7 @@ impl Traffic {
         moves.filter(move |it| now.duration_since(it.since) < WATCH_SKEW).map(|it| &it.pod)
     }
 
-    pub(super) fn lately_evicted(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
+    pub fn lately_evicted(&self, now: Timestamp) -> impl Iterator<Item = &Pod> {
         let all = self.flows.values().flat_map(|flow| flow.lately_evicted.values());
         all.filter(move |(_, time)| now.duration_since(*time) < PATIENCE).map(|(pod, _)| pod)
     }
@@ -236,10 +254,6 @@ impl Traffic {
 
 impl Flow {
     fn depart(&mut self, pod: &Pod, hops: &mut HashMap<String, u32>, now: Timestamp) {
-        self.end(pod);
-        if !pod.holds_drain() || !pod.node.as_ref().is_some_and(|node| self.outdated_nodes.contains(node)) {
-            return;
-        }
         let hops = hops.remove(&pod.uid).unwrap_or(0) + 1;
         self.counts.evictions += 1;
         self.counts.moved_again += u64::from(hops == 2);

@@ -58,13 +58,8 @@ pub fn for_rollout<'p, 'a>(
 ) -> Vec<&'p Member<'a>> {
     members.sort_by_cached_key(|member| {
         // Ready pods weigh most: a node on which none works is the cheapest to lose.
-        let (mut is_blocked, mut load) = (false, (0, 0));
-        if let Some(workloads) = workloads {
-            for pod in workloads.residents(member) {
-                is_blocked |= workloads.hindrance(pod).is_some_and(|hindrance| hindrance.is_stuck());
-                load = (load.0 + usize::from(pod.is_ready()), load.1 + 1);
-            }
-        }
+        let load = workloads.map(|it| it.load(member.node)).map(|load| (load.ready, load.residents));
+        let is_blocked = workloads.is_some_and(|workloads| workloads.stuck(member).next().is_some());
         (urgency(member, named), is_blocked, load, member.set.meta.created, member.machine.meta.created)
     });
     members

@@ -11,11 +11,12 @@ use futures::{FutureExt, Stream, StreamExt};
 use jiff::Timestamp;
 
 use super::class::ProviderSpec;
-use super::clock::{Clock, after, backoff};
+use super::clock::{Clock, after};
 use super::fleet::{AnyPod, Fleet};
 use super::machine::reference;
 use super::queue::Queue;
 use super::write::{Clusters, Kind, Outcome, Request, Write, Writer};
+use crate::backoff::backoff;
 use crate::cluster::Error;
 
 /// How long a key rests at most for a write that changed nothing, and so never shows.

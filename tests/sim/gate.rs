@@ -57,12 +57,12 @@ fn three_canaries_try_the_new_node_and_no_machine_goes_for_a_useless_one() {
     11:01 event   RolloutHalted: The rollout has halted since 2030-01-01T00:12:49Z: pods that moved did not become ready within 10m: default/four-19 on sick5, default/one-17 on sick5, default/three-18 on sick5. Roll back, change the template, or run `landfall resume` to go on regardless.
     11:01 untaint a1 a2 a3 a4
     11:02 taint   sick5
-    11:05 user    roll back to "previous"
-    11:05 event   DeploymentRollback: Rolled back to revision 1 (class a).
-    11:05 delete  sick5
-    11:05 event   RolloutAbandoned: Left revision 2 unfinished. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
-    11:05 event   RolloutStarted: Rolling to revision 3 (class a). Machines to replace: 1.
-    11:15 event   RolloutComplete: Rolled to revision 3 in 10s. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
+    11:04 user    roll back to "previous"
+    11:04 event   DeploymentRollback: Rolled back to revision 1 (class a).
+    11:04 delete  sick5
+    11:04 event   RolloutAbandoned: Left revision 2 unfinished. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
+    11:04 event   RolloutStarted: Rolling to revision 3 (class a). Machines to replace: 1.
+    11:14 event   RolloutComplete: Rolled to revision 3 in 10s. Evictions: 3. Replacements on current nodes: 3, on outdated nodes: 0. Pods moved more than once: 0.
     "#);
 }
 

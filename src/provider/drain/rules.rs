@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::Taint;
 
 use super::{Answer, Ending, Eviction, Leftover, Plan, Record, Settings, Step, Target, View, Wait};
 use crate::api::keys;
+use crate::backoff::backoff;
 use crate::model::{Budget, Pod, Readiness};
-use crate::provider::clock::{Clock, backoff};
+use crate::provider::clock::Clock;
 
 /// The scheduler may have chosen the node just before the cordon, and bind the pod just after it.
 const BINDING_TIME: Duration = Duration::from_millis(100);
