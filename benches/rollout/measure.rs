@@ -65,7 +65,7 @@ pub fn roll(scenario: &Scenario, command: &[&str]) -> Figures {
         allowed_pods_down: pods_on_fullest(&before, scenario.wave()),
         requests: requests(&rig) - requests_before,
         cpu_seconds: cpu_after.zip(cpu_before).map(|(after, before)| after - before),
-        peak_mebibytes: usage::peak_mebibytes(id),
+        peak_mebibytes: usage::mebibytes(id, "VmHWM"),
     }
 }
 

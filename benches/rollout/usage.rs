@@ -12,8 +12,13 @@ pub fn cpu_seconds(process: u32) -> Option<f64> {
     times.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS)).sum()
 }
 
-pub fn peak_mebibytes(process: u32) -> Option<f64> {
+/// `field` is `VmRSS` for the resident memory, or `VmHWM` for its peak.
+pub fn mebibytes(process: u32, field: &str) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?
+        .split_whitespace()
+        .next()?;
     Some(kibibytes.parse::<f64>().ok()? / 1024.0)
 }
