@@ -1,5 +1,6 @@
 //! The benchmark behind `hack/bench`.
 
+mod hosts;
 mod measure;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/e2e/rig/mod.rs"]
@@ -18,7 +19,7 @@ use scenario::Scenario;
 #[command(bin_name = "hack/bench")]
 struct Options {
     /// The scenarios to run [default: all]
-    #[arg(value_parser = scenario::ALL.map(|scenario| scenario.name))]
+    #[arg(value_parser = [&scenario::ALL.map(|scenario| scenario.name)[..], &[hosts::NAME]].concat())]
     scenarios: Vec<String>,
     /// Starts the controller. It is split at spaces, and gets the flags of Gardener's
     /// machine-controller-manager. The word `landfall` stands for the release build
@@ -73,11 +74,15 @@ fn main() {
     let words = options.controller.split_whitespace();
     let command: Vec<_> = words.map(|word| if word == "landfall" { rig::LANDFALL } else { word }).collect();
 
-    print_row(COLUMNS.map(String::from));
-    print_row(COLUMNS.map(|column| "-".repeat(column.len())));
-    for scenario in &scenario::ALL {
-        if options.scenarios.is_empty() || options.scenarios.iter().any(|name| name == scenario.name) {
-            print_row(cells(scenario, &measure::roll(scenario, &command)));
+    let is_asked = |name: &str| options.scenarios.is_empty() || options.scenarios.iter().any(|it| it == name);
+    for (index, scenario) in scenario::ALL.iter().filter(|scenario| is_asked(scenario.name)).enumerate() {
+        if index == 0 {
+            print_row(COLUMNS.map(String::from));
+            print_row(COLUMNS.map(|column| "-".repeat(column.len())));
         }
+        print_row(cells(scenario, &measure::roll(scenario, &command)));
+    }
+    if is_asked(hosts::NAME) {
+        hosts::run(&command);
     }
 }

@@ -60,6 +60,11 @@ pub async fn run(Flags { pool, selector, job_from, clusters }: Flags) -> anyhow:
         Vec::from_iter(versions.into_iter().map(|it| if it.is_empty() { "no version".into() } else { it }));
     let mut notes = vec![format!("{}, on {}.", counted(free.len(), "node"), first_few(&versions, 5))];
     notes.extend((!taken.is_empty()).then(|| format!("Other pools keep {}.", first_few(&taken, 5))));
+    let broken = free.iter().filter(|node| node.annotations().contains_key(keys::HALF_UPDATED));
+    let broken: Vec<_> = broken.map(|node| node.name_any()).collect();
+    notes.extend((!broken.is_empty()).then(|| {
+        format!("An upgrade has failed on {}, which will get the class's Job.", first_few(&broken, 5))
+    }));
     notes.extend(match spec {
         Spec { version: None, .. } => Some(
             "The class names no version, so it takes each node as it is, and cannot be rolled back to."

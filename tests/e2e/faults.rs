@@ -1,7 +1,7 @@
 //! Rollouts under faults. Each round rolls every pool, with one kind of fault at random points.
 
 mod proxy;
-mod server;
+pub mod server;
 
 use std::cell::RefCell;
 use std::thread;

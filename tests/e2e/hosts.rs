@@ -38,7 +38,7 @@ impl Site {
     }
 
     fn processes(&self) -> [Process; 2] {
-        [self.controller(&[]), hosts_provider(self)]
+        [self.controller(&[]), hosts_provider(self, &[])]
     }
 
     /// Hosts named `<pool>-01` and so on, at v1, and their pool.

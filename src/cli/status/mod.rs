@@ -122,7 +122,9 @@ impl Namespace {
     }
 
     async fn poll_lease(&mut self) {
-        if self.lease_read.is_some_and(|at| at.elapsed() < LEASE_POLL) {
+        // A standby takes a lease that was given up sooner than the benefit of the doubt ends.
+        let pause = if self.is_led == Some(false) { FRAME } else { LEASE_POLL };
+        if self.lease_read.is_some_and(|at| at.elapsed() < pause) {
             return;
         }
         let clusters = &self.view.clusters;

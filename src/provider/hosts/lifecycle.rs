@@ -91,7 +91,8 @@ fn bind(world: &World, machine: &Machine) -> Option<Write> {
     };
     // The two classes differ while a pool is paused.
     let describes = |class: &&str| world.class(class).is_ok_and(|spec| spec.describes(&node.kubelet_version));
-    let class = [class_of(pool), &machine.class].into_iter().find(describes).unwrap_or_default();
+    let class = [class_of(pool), &machine.class].into_iter().find(describes);
+    let class = class.filter(|_| node.base.update.was_left.is_none()).unwrap_or_default();
     Some(Write::Machine(json!({
         "metadata": {
             "finalizers": machine.finalizers(true),

@@ -19,7 +19,7 @@ use crate::provider::machine::{Machine, Notes, Status};
 use crate::provider::merged;
 use crate::provider::node::{self, Node};
 
-/// The controller may have seen a class that the watch here has yet to show.
+/// The controller may have seen a class or a set that the watches here have yet to show.
 const CLASS_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Upgrade<'a> {
@@ -34,7 +34,9 @@ impl<'a> Upgrade<'a> {
     /// The one that has been ordered and has no result yet.
     pub fn of(world: &'a World, machine: &'a Machine, node: &'a Node) -> Option<Self> {
         let update = &node.base.update;
-        let order = update.order.as_deref().filter(|_| update.is_selected && update.outcome.is_none())?;
+        // Taking the label off withdraws only an upgrade that has left the node as it was.
+        let is_open = (update.is_selected || update.is_in_doubt()) && update.outcome.is_none();
+        let order = update.order.as_deref().filter(|_| is_open)?;
         Some(Self { world, machine, node, order, job: job::name(&machine.meta, &node.base.name, order) })
     }
 
@@ -145,6 +147,10 @@ impl<'a> Upgrade<'a> {
 
     fn manifest(&self) -> Result<Value, String> {
         let (class, claim) = (&self.order.class, self.world.claim(&self.machine.meta.name));
+        // A kubelet can write an order on its own Node.
+        if !self.world.has_revision(self.machine, self.order) {
+            return Err(format!("The annotation {} names no revision of the node's pool.", keys::UPDATE));
+        }
         let manifest = self.world.class(class)?.manifest(&self.job, &self.node.base.name, &claim);
         manifest.ok_or_else(|| format!("MachineClass {class} has no providerSpec.job; add one, then retry."))
     }

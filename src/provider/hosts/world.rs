@@ -1,6 +1,7 @@
 //! All that the provider knows, and which decisions each piece of news reopens.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, Stream};
@@ -12,9 +13,9 @@ use super::pool::{Pools, Review, class_of};
 use super::request::{Request, Write};
 use super::{Options, Spec, lifecycle};
 use crate::cluster::watch;
-use crate::model::{Change, Deployment, Pod, Seen, Set, Store};
+use crate::model::{Change, Deployment, Order, Pod, Seen, Set, Store};
 use crate::provider::by_node::{ByNode, OnNode};
-use crate::provider::clock::Clock;
+use crate::provider::clock::{Clock, after};
 use crate::provider::differ;
 use crate::provider::fleet::{self, AnyPod, Changed, Fleet};
 use crate::provider::machine::{Machine, reference};
@@ -23,6 +24,9 @@ use crate::provider::queue::Queue;
 use crate::provider::runner::{Key, Provider};
 use crate::provider::write::{Clusters, Kind};
 use crate::telemetry::events::Notice;
+
+/// A review reads every node, so changes that come close together share one.
+const REVIEW_DELAY: Duration = Duration::from_millis(100);
 
 pub struct World {
     pub fleet: Fleet<Pod, Spec>,
@@ -41,6 +45,8 @@ pub struct World {
     told: HashMap<String, Vec<(&'static str, String)>>,
     /// Whether something has changed that bears on which node belongs where.
     is_unsettled: bool,
+    /// Whether a blank machine may now find a node that it did not before.
+    has_opening: bool,
 }
 
 pub enum Update {
@@ -94,6 +100,7 @@ impl World {
             blanks,
             told,
             is_unsettled: false,
+            has_opening: false,
         }
     }
 
@@ -122,6 +129,13 @@ impl World {
     pub fn pool_of(&self, machine: &Machine) -> Option<&Deployment> {
         let set = self.sets.get(&machine.meta.controller()?.name)?;
         self.deployments.get(&set.meta.controller()?.name)
+    }
+
+    /// Whether the machine's pool has the order's set, with the order's class.
+    pub fn has_revision(&self, machine: &Machine, order: &Order) -> bool {
+        let set = self.sets.get(&order.set).filter(|set| set.class_name() == order.class);
+        let owners = set.and_then(|set| set.meta.controller()).zip(self.pool_of(machine));
+        owners.is_some_and(|(owner, pool)| owner.uid == pool.meta.uid)
     }
 
     /// Whether it is known to have no pool, and not just to be ahead of the caches.
@@ -167,7 +181,8 @@ impl World {
         self.fleet.apply(update, queue, |changed, queue| match changed {
             Changed::Machine(before, after) => {
                 let Some(name) = after.or(before).map(|machine| &machine.meta.name) else { return };
-                self.blanks.remove(name);
+                // A blank machine that goes may have kept others off a node.
+                self.has_opening |= self.blanks.remove(name) && after.is_none();
                 self.blanks.extend(after.filter(|it| it.provider_id.is_none()).map(|_| name.clone()));
                 self.is_unsettled |=
                     differ(before, after, |it| (it.is_host(), it.meta.deleted, it.meta.controller()));
@@ -181,10 +196,12 @@ impl World {
                     _ = if holds { self.claims.insert(claim) } else { self.claims.remove(&claim) };
                     queue.wake(Key::Machine(machine.into()));
                 }
-                self.is_unsettled |=
-                    differ(before, after, |it| (&it.base.labels, &it.base.host_of, it.deleting));
+                if differ(before, after, |it| (&it.base.labels, &it.base.host_of, it.deleting)) {
+                    self.is_unsettled = true;
+                    self.has_opening |= after.is_some_and(|node| node.base.host_of.is_none());
+                }
             }
-            Changed::Class(_) => self.is_unsettled = true,
+            Changed::Class(_) => self.has_opening = true,
             Changed::Pod(..) => {}
         });
     }
@@ -225,25 +242,32 @@ impl Provider for World {
         Some(write)
     }
 
-    fn apply(&mut self, update: Update, queue: &mut Queue<Key>, _: Timestamp) {
+    fn apply(&mut self, update: Update, queue: &mut Queue<Key>, now: Timestamp) {
         match update {
             Update::Fleet(update) => self.apply_to_fleet(update, queue),
             Update::Deployment(change) => drop(self.deployments.apply(*change, |before, after| {
-                self.is_unsettled |= differ(before, after, |it| &it.meta);
+                self.has_opening |= differ(before, after, |it| &it.meta);
                 if differ(before, after, |it| it.spec.as_ref().map(|spec| spec.template.settings())) {
                     self.claims.iter().for_each(|(machine, _)| queue.wake(Key::Machine(machine.clone())));
                 }
             })),
             Update::Set(change) => drop(self.sets.apply(*change, |before, after| {
-                self.is_unsettled |= differ(before, after, |it| it.meta.controller());
+                self.has_opening |= differ(before, after, |it| it.meta.controller());
             })),
             Update::Job(change) => drop(self.jobs.apply(*change, |before, after| {
                 let machine = after.or(before).and_then(|job| claimant(&self.namespace, job.node()?));
                 machine.into_iter().for_each(|machine| queue.wake(Key::Machine(machine.into())));
             })),
         }
-        if self.is_live() && std::mem::take(&mut self.is_unsettled) {
-            self.deployments.iter().for_each(|pool| queue.wake(Key::Pool(pool.meta.name.clone())));
+        if !self.is_live() {
+            return;
+        }
+        if std::mem::take(&mut self.is_unsettled) || self.has_opening {
+            for pool in self.deployments.iter() {
+                queue.wake_at(Key::Pool(pool.meta.name.clone()), after(REVIEW_DELAY, now));
+            }
+        }
+        if std::mem::take(&mut self.has_opening) {
             self.blanks.iter().for_each(|machine| queue.wake(Key::Machine(machine.clone())));
         }
     }

@@ -30,8 +30,9 @@ pub fn host_pool(name: &str, class: &str, unavailable: impl Into<Value>) -> Valu
         .with("metadata.annotations", json!({keys::HOSTS: format!("pool={name}")}))
 }
 
-pub fn hosts_provider(rig: &Rig) -> Process {
-    rig.run("provider", &[LANDFALL, "provider", "hosts", "--leader-elect=false", "--job-namespace=default"])
+pub fn hosts_provider(rig: &Rig, flags: &[&str]) -> Process {
+    let command = [LANDFALL, "provider", "hosts", "--leader-elect=false", "--job-namespace=default"];
+    rig.run("provider", &[&command, flags].concat())
 }
 
 pub fn is_upgrade(pod: &Object) -> bool {

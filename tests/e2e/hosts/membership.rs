@@ -107,6 +107,7 @@ fn nodes_that_join_or_leave_are_followed() {
     site.create(host("old-2", "web", "v0"));
     site.until("it waits its turn", |now| now.get(NODE, "old-2").is_some_and(Object::has_soft_taint));
 
+    site.label("old-1", keys::SELECTED_FOR_UPDATE, Value::Null);
     site.label("old-1", "pool", "spare");
     site.until("its machine waits for the Job", |now| {
         machine_of(now, "old-1").is_some_and(|it| it.phase() == "Terminating")
@@ -128,15 +129,21 @@ fn nodes_that_join_or_leave_are_followed() {
     let now = site.until("the pool is whole", |now| {
         has_hosts(now, "web", "v1", 2) && machine_of(now, "old-2").is_none()
     });
-    assert_eq!(site.get(NODE, "old-2").marks(), ["cordon"], "a failed node stays cordoned");
+    assert_eq!(site.get(NODE, "old-2").marks(), [keys::HALF_UPDATED, "cordon"]);
     assert_eq!(now.names(NODE), ["old-1", "old-2", "same", "web-01", "web-03"]);
-    assert_eq!(upgraded(&site.since(&start), "v1"), ["old-1", "old-2"]);
+
+    site.patch(NODE, "old-2/status", field("status.nodeInfo.kubeletVersion", "v1"));
+    site.landfall("adopt spare --selector pool=spare").prints(0, &["An upgrade has failed on old-2"]);
+    site.label("old-2", "pool", "web");
+    site.upgrade_until("its version does not pass for an upgrade", |now| has_hosts(now, "web", "v1", 3));
+    assert_eq!(site.get(NODE, "old-2").marks(), [keys::HOST_OF]);
+    assert_eq!(upgraded(&site.since(&start), "v1"), ["old-1", "old-2", "old-2"]);
 }
 
 #[test]
 fn a_node_has_one_pool_and_a_bad_pool_gets_none() {
     let site = Site::start();
-    let _processes = site.processes();
+    let [controller, _provider] = site.processes();
     site.adopt("first", 2, 1);
     site.create(host("mixed-1", "mixed", "v1"));
     site.create(host("mixed-2", "mixed", "v2"));
@@ -171,4 +178,12 @@ fn a_node_has_one_pool_and_a_bad_pool_gets_none() {
     site.since(&start).assert_always("no node is disturbed", |now| {
         now.all(NODE).all(|node| node.marks().iter().all(|mark| *mark == keys::HOST_OF))
     });
+
+    // Only the provider is left to judge an order that a node has given itself.
+    controller.stop();
+    let set = machine_of(&site.now(), "mixed-1").unwrap().owner().to_owned();
+    site.annotate(NODE, "mixed-1", keys::UPDATE, json!({"set": set, "class": "v3"}).to_string());
+    site.label("mixed-1", keys::SELECTED_FOR_UPDATE, "true");
+    site.until_failure("mixed-1", "names no revision of the node's pool");
+    assert!(site.api(JOB).list(JOB).unwrap().0.is_empty());
 }

@@ -1,6 +1,7 @@
 //! The order and the pace of an upgrade, and what becomes of failures.
 
 use super::*;
+use crate::faults::server::{Server, kubeconfig};
 
 fn sorted(mut names: Vec<String>) -> Vec<String> {
     names.sort();
@@ -99,7 +100,15 @@ fn the_control_plane_goes_first_and_singly_and_its_failure_stops_everything() {
     let processes = site.processes();
     let second = site.until_upgrading(1).remove(0);
     drop(processes);
-    let _processes = site.processes();
+
+    // The next one takes their API server down.
+    let mut server = Server::start(&site);
+    let through_it = |user| format!("--target-kubeconfig={}", kubeconfig(&site, user, server.port));
+    let _processes =
+        [site.controller(&[&through_it("controller")]), hosts_provider(&site, &[&through_it("provider")])];
+    site.create(host("all-07", "all", "v2"));
+    site.until("both act through it", |now| machine_of(now, "all-07").is_some());
+    server.restart(&site, "KILL");
 
     site.end_on(&second, Some("etcd does not start"));
     site.until_failure(&second, "etcd does not start");
@@ -108,7 +117,7 @@ fn the_control_plane_goes_first_and_singly_and_its_failure_stops_everything() {
 
     site.landfall("retry all").prints(0, &["again"]);
     site.upgrade_until("the control plane is done", |now| upgrades(now).any(|pod| pod.node() == "all-01"));
-    site.upgrade_until("all are upgraded", |now| has_hosts(now, "all", "v2", 6));
+    site.upgrade_until("all are upgraded", |now| has_hosts(now, "all", "v2", 7));
     let history = site.since(&start);
     let order = upgraded(&history, "v2");
     assert!(order.len() == 7 && order[..4].iter().all(|node| core.contains(&&**node)), "{order:?}");
