@@ -7,6 +7,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::api;
 use crate::model::Change;
@@ -31,7 +32,7 @@ pub trait ProviderSpec: DeserializeOwned + Default {
 pub struct MachineClass {
     metadata: ObjectMeta,
     provider: String,
-    provider_spec: Value,
+    provider_spec: Option<Box<RawValue>>,
 }
 
 api::resource!(MachineClass, "machineclasses");
@@ -70,7 +71,11 @@ impl<S: ProviderSpec> Classes<S> {
         let name = class.metadata.name.unwrap_or_default();
         self.unlisted.remove(&name);
         if exists && class.provider == S::PROVIDER {
-            self.specs.insert(name.clone(), S::read(&class.provider_spec));
+            let spec = serde_json::from_str(class.provider_spec.as_deref().map_or("null", RawValue::get));
+            self.specs.insert(
+                name.clone(),
+                spec.map_err(|error| format!("providerSpec: {error}")).and_then(|spec| S::read(&spec)),
+            );
         } else {
             self.specs.remove(&name);
         }

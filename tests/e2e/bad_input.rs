@@ -57,6 +57,37 @@ fn a_pool_that_turns_bad_keeps_its_machines_until_it_is_mended_or_deleted() {
 }
 
 #[test]
+fn objects_that_do_not_decode_stop_no_watch() {
+    // The rig could not read them either, so they are in a namespace that it does not watch.
+    const ELSEWHERE: &str = "--namespace=kube-public";
+    let rig = Rig::start();
+    let _running = (rig.controller(&[ELSEWHERE]), rig.provider(&[ELSEWHERE]));
+    let apply = |items: &[Value]| {
+        let file = rig.control.folder.join("objects.json");
+        fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
+        rig.kubectl(&["apply", ELSEWHERE, "--server-side", "--filename", file.to_str().unwrap()]);
+    };
+    let deep = (0..200).fold(json!(1), |inner, _| json!({"deeper": inner}));
+    let never =
+        json!({"key": "example.com/never", "effect": "NoSchedule", "timeAdded": "9999-12-31T23:59:59Z"});
+
+    apply(&[
+        class("deep").with("provider", "other").with("providerSpec", deep.clone()),
+        machine("deep", "deep").with("spec.nodeTemplate.metadata", deep.clone()),
+        machine_set("deep", "deep", 1).with("spec.template.metadata", deep.clone()),
+        pool("deep", "deep", 1).with("spec.template.metadata", deep),
+        manifest(NODE, "odd").with("spec.taints", json!([never])),
+    ]);
+
+    for name in ["a", "b"] {
+        apply(&[class(name), pool("web", name, 2)]);
+        rig.until(&format!("web is on class {name}"), |now| {
+            now.of_class(NODE, name).len() == 2 && now.all(NODE).count() == 3
+        });
+    }
+}
+
+#[test]
 fn what_is_past_a_limit_is_refused_in_a_condition_and_in_bounded_memory() {
     let stage = Stage::new(&[]);
     stage.bring_up(pool("web", "a", 1));
