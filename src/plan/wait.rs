@@ -255,7 +255,7 @@ impl fmt::Display for Wait {
             ),
             Self::Unreachable { nodes } => write!(
                 f,
-                "No update can start while these nodes are unreachable: {}. Bring them back, or take them out of \
+                "No update can start while these nodes are down: {}. Bring them back, or take them out of \
                  the pool.",
                 first_few(nodes, MOST_IN_PROGRESS)
             ),

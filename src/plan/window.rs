@@ -30,7 +30,7 @@ pub fn queue<'p, 'a>(
     let in_progress = pool
         .members()
         .filter(|member| member.is_selected() && (draft.keeps(member) || member.machine.is_host()));
-    let is_busy = in_progress.clone().any(|member| !member.has_failed_update());
+    let is_busy = in_progress.clone().any(|member| !member.has_failed_update() || draft.has_selected(member));
     let unreachable: Vec<_> = members().filter(|member| is_unreachable(member)).collect();
     let mut slots = goal.budget().saturating_sub(unreachable.len()).min(goal.wave());
     let mut serving = members().filter(|member| member.serves).count();
@@ -43,6 +43,9 @@ pub fn queue<'p, 'a>(
         let peers = cx.caches.nodes.iter().filter(|node| node.is_control_plane());
         in_the_way.extend(peers.filter(|node| !node.is_ready() || node.marks.selected));
         let one_is_leaving = pool.members().any(|member| member.is_control_plane() && !draft.keeps(member));
+        // A machine's word that an update has failed may be of the attempt before. Its node's is not.
+        let has_ended = |it: &Member| it.node.is_some_and(|node| node.update.outcome.is_some());
+        let is_busy = is_busy || !in_progress.clone().all(has_ended);
         slots = slots
             .min(usize::from(!is_busy && !one_is_leaving && !in_the_way.iter().any(|it| it.marks.selected)));
         // Workers that have failed wait for the control plane, so it cannot wait for them.
@@ -72,7 +75,13 @@ pub fn queue<'p, 'a>(
         is_due
     });
     if due.is_empty() && !is_busy {
-        explain(cx, pool, &unreachable, in_the_way, draft);
+        // Workers that are down cannot go first, and may leave the control plane no room above the floor.
+        let is_in_the_way = |it: &&Member| {
+            let is_down = it.node.is_some_and(|node| !node.is_ready() && !node.marks.selected);
+            is_unreachable(it) || (control_plane_is_next && slots > 0 && is_down && !it.is_control_plane())
+        };
+        let down: Vec<_> = members().filter(is_in_the_way).collect();
+        explain(cx, pool, &down, in_the_way, draft);
     }
     Queue { due, later }
 }

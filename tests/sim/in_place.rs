@@ -586,3 +586,28 @@ fn fewer_replicas_alone_release_no_host() {
     finish(&mut sim, "b");
     assert_eq!(sim.machines(), ["a1", "a2"]);
 }
+
+#[test]
+fn a_worker_that_leaves_the_control_plane_no_room_is_named() {
+    let mut sim = hosts(2, 1);
+    sim.label("a1", CONTROL_PLANE, "");
+    sim.set_ready("a2", "False");
+    sim.set_class("b");
+    sim.run_for(10);
+    assert_eq!((sim.cordoned().len(), sim.waits_for()), (0, "NodesUnreachable"));
+    assert!(sim.waiting().contains("a2"), "{}", sim.waiting());
+}
+
+#[test]
+fn a_rollback_mends_a_failed_worker_before_it_takes_the_control_plane_down() {
+    let mut sim = hosts(2, 1);
+    sim.label("a1", CONTROL_PLANE, "");
+    sim.label("a2", "cursed", "yes");
+    sim.set_class("b");
+    sim.run_until(|sim| sim.waits_for() == "UpdatesFailed");
+    sim.label("a2", "cursed", "");
+    sim.roll_back_to("previous");
+    sim.run_for(10);
+    assert_eq!(sim.cordoned(), ["a2"]);
+    finish(&mut sim, "a");
+}

@@ -48,7 +48,7 @@ fn the_window_slides_and_unreachable_nodes_shrink_it() {
     site.set_ready("web-14", "True");
     site.upgrade_until("the window is empty", |now| selected(now) == 0);
     site.until_waiting("web", "NodesUnreachable");
-    site.landfall("status web").prints(3, &[&lost[..], &["nodes are unreachable"]].concat());
+    site.landfall("status web").prints(3, &[&lost[..], &["nodes are down"]].concat());
     let history = site.since(&start);
     assert_eq!((history.peak(selected), upgraded(&history, "v2").len()), (7, 8));
 

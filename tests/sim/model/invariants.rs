@@ -179,11 +179,15 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, inten
     }
     let Some(pool) = intent.pool_of(server, write, before) else { return };
     let Some(before) = before else {
-        let is_mixed = pool.machines().any(|machine| pool.revision_of(machine) != class_of(&write.body));
+        // One that is being updated may have changed sets since the plan was made.
+        let is_settled = |machine: &&Value| !server.get(Kind::Node, name(machine)).is_some_and(is_selected);
+        let is_mixed =
+            pool.machines().filter(is_settled).any(|it| pool.revision_of(it) != class_of(&write.body));
+        let may_surge = is_mixed || !pool.machines().all(|machine| is_settled(&machine));
         let is_going =
             |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
         let counted = pool.machines().filter(|machine| is_mixed || !is_going(machine)).count();
-        let ceiling = pool.replicas + if is_mixed { pool.surge } else { 0 };
+        let ceiling = pool.replicas + if may_surge { pool.surge } else { 0 };
         // A pool with a bad spec is kept at the size that it last had.
         let is_invalid = pool.object["spec"]["revisionHistoryLimit"] == -1;
         assert!(counted <= ceiling || is_invalid, "{counted} machines are above the surge");
@@ -253,7 +257,7 @@ fn foreign(node: &Value, ends_update: bool) -> Value {
     let [mut labels, mut annotations] =
         ["labels", "annotations"].map(|map| node["metadata"][map].as_object().cloned().unwrap_or_default());
     labels.retain(|key, _| !UPDATE_LABELS.contains(&key.as_str()));
-    annotations.remove(keys::UPDATE);
+    annotations.retain(|key, _| ![keys::UPDATE, keys::HALF_UPDATED].contains(&key.as_str()));
     if annotations.remove(keys::SCALE_DOWN_DISABLED_BY_US).is_some() {
         annotations.remove(keys::SCALE_DOWN_DISABLED);
     }

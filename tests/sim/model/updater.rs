@@ -46,7 +46,10 @@ fn keep_hosts(server: &mut Server) {
     };
     let named = text(&pool["metadata"]["annotations"][keys::TRIGGER_DELETION]);
     let stays = |it: &&Value| {
-        label(it, "name") == "web" && !is_deleting(it) && !named.contains(&format!("{}~", name(it)))
+        label(it, "name") == "web"
+            && !is_deleting(it)
+            && phase(it) != "Failed"
+            && !named.contains(&format!("{}~", name(it)))
     };
     let hosts = server.all(Kind::Machine).filter(stays).count() as u64;
     if pool["spec"]["replicas"].as_u64().is_some_and(|replicas| replicas < hosts) {

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use landfall::cluster::{Answer, Write};
+use landfall::cluster::{Answer, Verb, Write};
 use landfall::controller::Ticket;
 use landfall::model::Kind;
 
 use super::invariants::{self, Intent};
-use super::{Server, Sim};
+use super::{Server, Sim, label};
 
 #[derive(Default)]
 pub struct Faults {
@@ -119,6 +119,13 @@ impl Sim {
                     .iter()
                     .for_each(|(_, write)| invariants::before_write(&self.server, write, &intent));
             }
+            // A plan that adds to a lane's open writes has asked for those again.
+            let lanes = Vec::from_iter(pass.writes.iter().filter_map(|(_, write)| lane(&self.server, write)));
+            for flight in &mut self.flights {
+                if lane(&self.server, &flight.write).is_some_and(|lane| lanes.contains(&lane)) {
+                    flight.intent = Rc::clone(&intent);
+                }
+            }
             let flight = |(ticket, write)| Flight { ticket, write, intent: Rc::clone(&intent), answer: None };
             self.flights.extend(pass.writes.into_iter().map(flight));
         }
@@ -186,5 +193,16 @@ impl Sim {
             }
         }
         if self.faults.happens(15) { Answer::Unknown("the reply was lost".into()) } else { answer }
+    }
+}
+
+/// For a write that adds a machine or takes one out of service: its pool, and whether it adds.
+fn lane<'a>(server: &'a Server, write: &'a Write) -> Option<(&'a str, bool)> {
+    match (write.verb, write.kind) {
+        (Verb::Create, Kind::Machine) => Some((label(&write.body, "name"), true)),
+        (Verb::Delete, Kind::Machine) | (Verb::MergePatch, Kind::Node) => {
+            Some((label(server.get(Kind::Machine, &write.name)?, "name"), false))
+        }
+        _ => None,
     }
 }
