@@ -544,7 +544,7 @@ fn a_window_full_of_failed_and_unreachable_nodes_is_a_stop_that_names_both() {
     sim.run_for(100);
     assert_eq!(sim.condition("Progressing")["reason"], "InPlaceUpdateFailed");
     assert!(
-        sim.waiting().contains("failed on a1.") && sim.waiting().contains("unreachable: a4."),
+        sim.waiting().contains("failed on a1.") && sim.waiting().contains("down: a4."),
         "{}",
         sim.waiting()
     );
