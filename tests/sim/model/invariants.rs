@@ -179,6 +179,10 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, inten
     }
     let Some(pool) = intent.pool_of(server, write, before) else { return };
     let Some(before) = before else {
+        // No part of a bad spec applies. Each set is kept at the size that it last had.
+        if pool.object["spec"]["revisionHistoryLimit"] == -1 {
+            return;
+        }
         // One that is being updated may have changed sets since the plan was made.
         let is_settled = |machine: &&Value| !server.get(Kind::Node, name(machine)).is_some_and(is_selected);
         let is_mixed =
@@ -188,9 +192,7 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, inten
             |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
         let counted = pool.machines().filter(|machine| is_mixed || !is_going(machine)).count();
         let ceiling = pool.replicas + if may_surge { pool.surge } else { 0 };
-        // A pool with a bad spec is kept at the size that it last had.
-        let is_invalid = pool.object["spec"]["revisionHistoryLimit"] == -1;
-        assert!(counted <= ceiling || is_invalid, "{counted} machines are above the surge");
+        assert!(counted <= ceiling, "{counted} machines are above the surge");
         return assert!(!(pool.recreates() && is_mixed), "Recreate waits for the old machines to go");
     };
     in_place_invariants::after_write(server, write, before, pool.object);
