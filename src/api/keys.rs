@@ -23,6 +23,8 @@ pub const ROLLOUT: &str = "landfall.dev/rollout";
 /// In a template, where any change starts a rollout.
 pub const RESTARTED_AT: &str = "landfall.dev/restarted-at";
 pub const POLICY: &str = "landfall.dev/policy";
+/// On one that is being deleted: its children are to stay.
+pub const ORPHANING: &str = "landfall.dev/orphaning";
 pub const RESUME: &str = "landfall.dev/resume";
 pub const ROLLED_BACK: &str = "landfall.dev/rolled-back";
 pub const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";

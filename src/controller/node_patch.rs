@@ -1,11 +1,10 @@
 //! The patches that change a node.
 
-use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
 use super::operations::{add, path, remove, test, unchanged};
 use crate::api::keys;
-use crate::model::{Marks, Node, Order, Outcome};
+use crate::model::{Marks, Node, Order, Outcome, Taint};
 
 /// Mostly tests only what it replaces: a node's version changes with every heartbeat. A test for null passes
 /// when the field is absent.

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Fields, Meta, Object, Readable, Record, policy};
-use crate::api::{self, CurrentStatus, LastOperation, Phase, Settings, keys};
+use crate::api::{self, LastOperation, Phase, Settings, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deployment {
@@ -122,13 +122,19 @@ pub struct MachineStatus {
     last_operation: Option<LastOperation>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CurrentStatus {
+    phase: Option<Phase>,
+    preserve_expiry_time: Option<String>,
+}
+
 impl Object for Machine {
     type Api = api::Machine;
     type Spec = Value;
-    type Status = Readable<MachineStatus>;
+    type Status = MachineStatus;
 
     fn new(meta: Meta, spec: Value, status: Self::Status) -> Self {
-        let status = status.0.unwrap_or_default();
         let mut failure = status.last_operation.filter(LastOperation::has_failed);
         // It is copied into statuses, which hold whole seconds and would otherwise never compare equal.
         if let Some(time) = failure.as_mut().and_then(|failure| failure.last_update_time.as_mut()) {
@@ -143,7 +149,11 @@ impl Object for Machine {
             settings: Settings::of(&spec),
             provider_id: spec["providerID"].as_str().filter(|id| !id.is_empty()).map(String::from),
             phase: status.current_status.phase,
-            preserved_until: status.current_status.preserve_expiry_time.map(|time| time.0),
+            // The last day of the year 9999, as people write "for ever", is out of range.
+            preserved_until: status
+                .current_status
+                .preserve_expiry_time
+                .map(|time| time.parse().unwrap_or(Timestamp::MAX)),
             failure,
             priority: meta.annotation(keys::PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(3),
             marked_for_deletion: meta

@@ -26,7 +26,7 @@ pub use census::{Census, Load, Replicas};
 pub use daemon_set::DaemonSet;
 pub use labels::PackedLabels;
 pub use machines::{Class, Deployment, Machine, Set};
-pub use node::{Marks, Node, Readiness};
+pub use node::{Marks, Node, Readiness, Taint};
 pub use placement::Placement;
 pub use pod::{Owner, OwnerKind, Pod, Shape, Stage};
 pub use policy::{Fields, Policy};

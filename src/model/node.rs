@@ -1,5 +1,5 @@
-use k8s_openapi::api::core::v1::{self as core, Taint};
-use serde::Deserialize;
+use k8s_openapi::api::core::v1 as core;
+use serde::{Deserialize, Serialize};
 
 use super::seen::WireCondition;
 use super::{InPlace, Meta, Object, Resources};
@@ -26,6 +26,17 @@ pub struct Node {
     /// The machine that stands for it, if it is a host.
     pub host_of: Option<String>,
     is_control_plane: bool,
+}
+
+/// A patch tests the taints that it read, so the time is kept as it was written.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    pub value: Option<String>,
+    pub effect: String,
+    pub time_added: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,8 @@
 //! The scheduling rules that depend on nothing but a pod and a node.
 
-use k8s_openapi::api::core::v1::Taint;
 use serde::Deserialize;
 
-use super::Node;
+use super::{Node, Taint};
 use crate::api::Labels;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

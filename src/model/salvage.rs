@@ -62,8 +62,7 @@ mod tests {
 
     #[test]
     fn only_the_bad_field_is_lost() {
-        let taints =
-            r#"[{"key": "k", "effect": "NoExecute", "timeAdded": "9999-12-31T23:59:59Z"}, {"key": "l"}]"#;
+        let taints = r#"[{"key": "k", "effect": "NoExecute", "timeAdded": 1}, {"key": "l"}]"#;
         let (node, version) = decode::<Node>(&format!(r#"{{"unschedulable": true, "taints": {taints}}}"#));
         assert_eq!((node.name.as_str(), version.as_str(), node.cordoned), ("a", "7", true));
         assert_eq!(Vec::from_iter(node.taints.iter().map(|taint| &taint.key)), ["k", "l"]);

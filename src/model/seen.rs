@@ -71,7 +71,9 @@ impl Meta {
     /// Whether it was deleted with the wish to keep its children. The garbage collector drops the finalizer
     /// that says so once it has released the children that it knows of, which need not be all of them.
     pub fn is_orphaning(&self) -> bool {
-        self.was_orphaning || (self.is_deleting() && self.has_finalizer(keys::ORPHAN_FINALIZER))
+        let says_so =
+            self.has_finalizer(keys::ORPHAN_FINALIZER) || self.annotations.contains_key(keys::ORPHANING);
+        self.was_orphaning || (self.is_deleting() && says_so)
     }
 
     pub(super) fn remember(&mut self, before: &Self) {

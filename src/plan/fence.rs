@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::Taint;
 
 use super::rolling::Queue;
 use super::workloads::Workloads;
 use super::{Context, Draft, Goal, Pool, Steering, Strategy, progress};
 use crate::api::keys;
-use crate::model::{Freshness, Kind, Marks, Node, Record, Resources};
+use crate::model::{Freshness, Kind, Marks, Node, Record, Resources, Taint};
 
 /// Longer than a slow cloud takes to boot a machine.
 const LONG_BLOCK: SignedDuration = SignedDuration::from_mins(10);

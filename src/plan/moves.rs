@@ -3,7 +3,6 @@
 
 use ahash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Taint;
 
 use super::gate::CANARIES;
 use super::rolling::Queue;
@@ -12,7 +11,7 @@ use super::traffic::PATIENCE;
 use super::workloads::Workloads;
 use super::{Action, BATCH, Context, Draft, Goal, Hindrance, Member, Pool, Steering, Strategy, Wait};
 use crate::api::keys;
-use crate::model::{Marks, OwnerKind, Pod};
+use crate::model::{Marks, OwnerKind, Pod, Taint};
 
 /// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
 pub const FULLY_SCORED_NODES: usize = 100;

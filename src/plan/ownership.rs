@@ -33,6 +33,7 @@ fn finalize<'a>(pool: &Pool, owner: Target<'a>, keeps_none: bool, draft: &mut Dr
     match (meta.is_deleting(), meta.has_finalizer(keys::FINALIZER)) {
         (false, false) => draft.edit(owner).finalizer = Some(true),
         (true, true) if is_childless => draft.edit(owner).finalizer = Some(false),
+        (true, true) if meta.is_orphaning() => draft.annotate(owner, keys::ORPHANING, Some("true")),
         _ => {}
     }
     meta.is_deleting()

@@ -1,10 +1,10 @@
 //! Keeping a Node in step with its Machine's `nodeTemplate`.
 
-use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Labels, keys};
+use crate::model::Taint;
 
 /// Labels, annotations and taints, as a `nodeTemplate` and a Node both hold them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

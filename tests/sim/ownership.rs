@@ -113,6 +113,8 @@ fn an_orphaning_deletion_keeps_the_children_that_the_garbage_collector_overlooks
         sim.server.merge(kind, name, &finalizers(&[keys::FINALIZER]));
         sim.faults.denied = Some(|write| write.body["metadata"].get("ownerReferences").is_some());
         sim.run_for(5);
+        sim.restart();
+        sim.run_for(5);
         assert!(sim.server.get(kind, name).is_some(), "the owner outlasts its hold on its children");
         sim.faults.denied = None;
         sim.run_until(|sim| sim.server.get(kind, name).is_none());

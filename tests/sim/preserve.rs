@@ -51,6 +51,20 @@ fn a_failed_machine_stays_unreplaced_and_unreported_until_its_time_is_up() {
 }
 
 #[test]
+fn the_end_of_time_is_a_time_like_any_other() {
+    let (mut sim, for_ever) = (Sim::pool(2, 1, 0), "9999-12-31T23:59:59Z");
+    let status = json!({"currentStatus": {"phase": "Failed", "preserveExpiryTime": for_ever}});
+    sim.server.merge(Kind::Machine, "a1", &json!({"status": status}));
+    let taint = json!({"key": "audit", "effect": "NoExecute", "timeAdded": for_ever});
+    sim.server.merge(Kind::Node, "a2", &json!({"spec": {"taints": [taint]}}));
+    sim.run_for(5);
+    assert_eq!(sim.web()["status"]["preservedFailedReplicas"], 1);
+    sim.set_class("b");
+    sim.settle();
+    assert_eq!(sim.machines(), ["b3", "b4"]);
+}
+
+#[test]
 fn the_nodes_wish_wins_and_so_does_its_removal() {
     for (on_machine, on_node, came_from_node, stays) in [
         ("now", "", "", true),

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Taint;
-
 use super::{Answer, Ending, Eviction, Leftover, Plan, Record, Settings, Step, Target, View, Wait};
 use crate::api::keys;
 use crate::backoff::backoff;
-use crate::model::{Budget, Pod, Readiness};
+use crate::model::{Budget, Pod, Readiness, Taint};
 use crate::provider::clock::Clock;
 
 /// The scheduler may have chosen the node just before the cordon, and bind the pod just after it.

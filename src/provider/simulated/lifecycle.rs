@@ -89,8 +89,7 @@ impl<'a> Life<'a> {
     }
 
     fn create(&mut self) -> Option<Write> {
-        let mut taints = self.node.iter().flat_map(|node| &node.base.taints);
-        let starting = taints.any(|taint| taint.key == keys::CRITICAL_COMPONENTS_NOT_READY);
+        let starting = self.node.is_some_and(|node| node.base.awaits_critical_pods());
         if !starting && self.node.is_some_and(|node| node.ailment(self.machine).is_none()) {
             self.status.set(Phase::Running, "Create", "Successful", "The node has joined.");
             return None;

@@ -1,11 +1,11 @@
 //! The Node that a simulated machine registers.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Taint;
 use serde_json::{Value, json};
 
 use super::class::Spec;
 use crate::api::{Labels, keys};
+use crate::model::Taint;
 use crate::provider::machine::Machine;
 use crate::provider::node::Node;
 use crate::provider::template::{self, Metadata, NodeTemplate};
