@@ -8,7 +8,7 @@ use governor::Quota;
 use kube::client::{AuthError, ClientBuilder};
 use kube::core::Status;
 use kube::{Client, Config};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tower::util::MapRequestLayer;
 
 use super::Requests;
@@ -31,7 +31,7 @@ pub struct Cluster {
     /// that do.
     pub client: Client,
     pub requests: Requests,
-    pace: Pace,
+    pace: Arc<Pace>,
     in_flight: Arc<Semaphore>,
 }
 
@@ -91,23 +91,31 @@ impl Cluster {
             None => request,
         });
         let (requests, pace) = (Requests::default(), Pace::new(quota.allow_burst(rate.burst)));
-        Ok(Self {
-            client: ClientBuilder::try_from(config)
-                .map_err(Error::from)?
-                .with_layer(&sign)
-                .with_layer(&requests)
-                .with_layer(&pace)
-                .build(),
-            requests,
-            pace,
-            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
-        })
+        let client =
+            ClientBuilder::try_from(config).map_err(Error::from)?.with_layer(&sign).with_layer(&requests);
+        let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
+        Ok(Self { client: pace.around(client.build()), requests, pace, in_flight })
     }
 
-    /// Runs one request in its turn. Turns are given in the order in which they were asked for.
+    /// Runs one request in its turn.
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-        let _slot = self.in_flight.acquire().await;
+        self.turn().await.call(request).await
+    }
+
+    /// Turns are given in the order in which they were asked for.
+    pub(super) async fn turn(&self) -> Turn<'_> {
+        let _slot = self.in_flight.acquire().await.expect("it is never closed");
         self.pace.turn().await;
+        Turn { _slot }
+    }
+}
+
+pub(super) struct Turn<'c> {
+    _slot: SemaphorePermit<'c>,
+}
+
+impl Turn<'_> {
+    pub async fn call<T>(self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
         Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| Error::TimedOut)??)
     }
 }

@@ -4,7 +4,9 @@ use kube::api::{GetParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
+use super::connection::Turn;
 use super::{Cluster, Error};
 use crate::model::Kind;
 
@@ -65,15 +67,27 @@ struct Reply {
 
 impl Write {
     pub async fn send(&self, cluster: &Cluster) -> Answer {
+        self.send_in(cluster.turn().await, cluster).await
+    }
+
+    /// `None` if its turn has not come by then. It is then not sent.
+    pub async fn send_by(&self, cluster: &Cluster, deadline: Instant) -> Option<Answer> {
+        let turn = timeout_at(deadline, cluster.turn()).await.ok().filter(|_| Instant::now() < deadline)?;
+        Some(self.send_in(turn, cluster).await)
+    }
+
+    async fn send_in<'c>(&self, mut turn: Turn<'c>, cluster: &'c Cluster) -> Answer {
         if let Some((kind, name, uid)) = &self.owner {
             let request = Request::new(kind.path(self.namespace.as_deref())).get(name, &GetParams::default());
-            match call(cluster, request).await {
-                Ok(owner) if owner.uid == *uid && owner.deletion_timestamp.is_none() => {}
+            match call(turn, cluster, request).await {
+                Ok(owner) if owner.uid == *uid && owner.deletion_timestamp.is_none() => {
+                    turn = cluster.turn().await
+                }
                 Ok(_) => return Answer::Refused(format!("its new owner {name} is being deleted")),
                 Err(error) => return Answer::Refused(error.to_string()),
             }
         }
-        match call(cluster, self.request()).await {
+        match call(turn, cluster, self.request()).await {
             Ok(reply) => Answer::Done { name: reply.name, version: reply.resource_version },
             Err(error) => match error.code() {
                 Some(409) if self.verb != Verb::Evict => Answer::Conflict,
@@ -110,10 +124,11 @@ impl Write {
 }
 
 async fn call(
+    turn: Turn<'_>,
     cluster: &Cluster,
     request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
 ) -> Result<ReplyMeta, Error> {
-    let reply = cluster
+    let reply = turn
         .call(async { cluster.client.request::<Reply>(request.map_err(kube::Error::BuildRequest)?).await });
     Ok(reply.await?.metadata)
 }

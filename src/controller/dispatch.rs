@@ -24,13 +24,15 @@ pub struct Dispatch<'l> {
 
 impl<'l> Dispatch<'l> {
     pub fn new(ledger: &'l Ledger, plans: &[PoolPlan], now: Timestamp) -> Self {
-        let lanes = plans.iter().map(|plan| lanes(plan).len()).sum::<usize>();
+        let may_go = |step: &Step| ledger.not_before(&step.action, &step.action.attempt()) <= Some(now);
+        let lanes = plans.iter().map(|plan| lanes(plan, may_go).len()).sum::<usize>();
         let share = (QUEUE / lanes.max(1)).clamp(LEAST_SHARE, BATCH);
         Self { ledger, busy: ledger.busy(), share, now, wake_at: None }
     }
 
     pub fn ready<'p, 'a>(&mut self, plan: &'p PoolPlan<'a>) -> Vec<&'p Step<'a>> {
-        let mut turns: BTreeMap<_, _> = lanes(plan).into_iter().map(|it| (it, self.turn(plan, it))).collect();
+        let mut turns: BTreeMap<_, _> =
+            lanes(plan, |_| true).into_iter().map(|it| (it, self.turn(plan, it))).collect();
         let is_ready = |step: &&Step| {
             turns.get_mut(&step.action.lane()).is_some_and(|turn| self.admit(&step.action, turn))
         };
@@ -82,9 +84,10 @@ struct Turn {
     tried: BTreeSet<Attempt>,
 }
 
-fn lanes(plan: &PoolPlan) -> BTreeSet<Lane> {
+/// Those that have a step which `counts`.
+fn lanes(plan: &PoolPlan, counts: impl Fn(&Step) -> bool) -> BTreeSet<Lane> {
     let runs = plan.steps.chunk_by(|a, b| a.action.lane() == b.action.lane());
-    runs.map(|run| run[0].action.lane()).collect()
+    runs.filter(|run| run.iter().any(&counts)).map(|run| run[0].action.lane()).collect()
 }
 
 fn take_one(counts: &mut BTreeMap<Attempt, usize>, attempt: &Attempt) -> bool {

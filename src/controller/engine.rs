@@ -12,8 +12,8 @@ use super::interest::Interest;
 use super::ledger::{Entry, Ledger, Ticket};
 use crate::api::API_VERSION;
 use crate::cluster::{Answer, Write};
-use crate::model::{Caches, Change, Kind, Machine, Update};
-use crate::plan::{self, Action, Lane, Note, Options, Snapshot, Steering, Step, Traffic};
+use crate::model::{Caches, Change, Kind, Machine, Seen, Update};
+use crate::plan::{self, Action, Lane, Note, Options, Snapshot, Steering, Step, Traffic, Wait};
 use crate::telemetry::events::Notice;
 use crate::telemetry::recorder::Recorder;
 
@@ -27,6 +27,8 @@ pub struct Engine {
     news: BTreeMap<Ticket, News>,
     watched: BTreeSet<Kind>,
     interest: Interest,
+    /// A machine is due, and waits only for taints or a list.
+    is_starting: bool,
     stale_machines: u64,
 }
 
@@ -62,6 +64,7 @@ impl Engine {
             news: BTreeMap::new(),
             watched: BTreeSet::new(),
             interest: Interest::default(),
+            is_starting: false,
             stale_machines: 0,
         }
     }
@@ -98,15 +101,21 @@ impl Engine {
         (changed && matters) || is_awaited
     }
 
-    /// Whether a machine may be waiting for this update, to be created or deleted. Ask before observing it.
+    /// Whether a rollout may be waiting for this update. Ask before observing it.
     pub fn is_urgent(&self, update: &Update) -> bool {
-        let was_available = |name| self.caches.machines.get(name).is_some_and(Machine::is_available);
+        let Caches { deployments, sets, machines, .. } = &self.caches;
         match update {
-            Update::Machine(Change::Put(it)) => {
-                it.object.is_available() && !was_available(&it.object.meta.name)
+            _ if self.is_starting => true,
+            Update::Deployment(Change::Put(Seen { object, .. })) => {
+                deployments.get(&object.meta.name).is_none_or(|known| known.meta != object.meta)
             }
-            Update::Machine(_) | Update::Deployment(_) => true,
-            Update::Set(Change::Put(it)) => self.caches.sets.get(&it.object.meta.name).is_none(),
+            Update::Set(Change::Put(it)) => sets.get(&it.object.meta.name).is_none(),
+            Update::Machine(Change::Put(Seen { object, .. })) => {
+                object.is_available() && !machines.get(&object.meta.name).is_some_and(Machine::is_available)
+            }
+            Update::Machine(Change::Removed(_)) => true,
+            Update::Pod(Change::Put(it)) => it.object.is_ready() && !it.object.evicted,
+            Update::Budget(Change::Put(it)) => it.object.allowed > 0,
             _ => false,
         }
     }
@@ -114,6 +123,12 @@ impl Engine {
     /// The pool's UID and the lane of a write that has not been answered.
     pub fn lane_of(&self, ticket: Ticket) -> Option<(String, Lane)> {
         self.ledger.lane_of(ticket)
+    }
+
+    /// For a write that was never sent. It calls for a pass.
+    pub fn withdraw(&mut self, ticket: Ticket) {
+        self.ledger.withdraw(ticket);
+        self.news.remove(&ticket);
     }
 
     /// Always calls for a pass.
@@ -168,6 +183,8 @@ impl Engine {
         let routes = plans.iter().map(|plan| self.traffic.route(plan)).collect();
         let follows_workloads = plans.iter().any(|plan| plan.follows_workloads);
         let interest = Interest::of(&plans);
+        let is_starting =
+            plans.iter().flat_map(|plan| &plan.waits).any(|it| matches!(it, Wait::Steering | Wait::Loading));
         let pools: HashSet<_> = plans.iter().map(|plan| plan.pool.uid().to_owned()).collect();
 
         let mut dispatch = Dispatch::new(&self.ledger, &plans, now);
@@ -188,7 +205,7 @@ impl Engine {
         self.recorder.keep_only(&pools);
         self.traffic.follow(routes, self.caches.pods.is_live(), now);
         evicted.into_iter().for_each(|(pool, pod)| self.traffic.note_asked(&pool, pod, now));
-        self.interest = interest;
+        (self.interest, self.is_starting) = (interest, is_starting);
         if follows_workloads {
             self.interest.follow(&self.traffic, now);
         }

@@ -108,6 +108,10 @@ impl Ledger {
         Ticket(self.issued)
     }
 
+    pub fn withdraw(&mut self, ticket: Ticket) {
+        self.open.remove(&ticket);
+    }
+
     /// Returns the cause if the write failed.
     pub fn answer(&mut self, ticket: Ticket, answer: &Answer, now: Timestamp) -> Option<String> {
         let mut entry = self.open.remove(&ticket)?;

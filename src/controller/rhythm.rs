@@ -5,6 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// How long a change that nothing waits for is kept, for others to join it.
+const LEISURE: Duration = Duration::from_millis(100);
 
 pub struct Rhythm {
     cost: Duration,
@@ -22,11 +24,14 @@ impl Rhythm {
         self.last_ended = Instant::now();
     }
 
-    /// The gap grows with the cost of a pass. That holds planning to 10% of a core, and in a small cluster to
-    /// 2% for changes that no machine waits for.
-    pub fn next(&self, is_urgent: bool) -> Instant {
-        let leisure = (self.cost * 40).clamp(Duration::from_millis(5), Duration::from_millis(40));
-        let gap = self.cost * 10 + if is_urgent { Duration::ZERO } else { leisure };
+    /// The gap grows with the cost of a pass. That holds planning to 3% of a core in a small cluster, and to 10%
+    /// in a large one, where a longer gap would slow the rollout.
+    pub fn earliest(&self) -> Instant {
+        let gap = (self.cost * 30).min(self.cost * 10 + Duration::from_millis(30));
         self.last_ended + gap.min(LONGEST_GAP)
+    }
+
+    pub fn at_leisure(&self) -> Instant {
+        self.earliest().max(Instant::now() + LEISURE)
     }
 }

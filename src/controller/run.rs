@@ -17,6 +17,9 @@ use crate::model::{
 };
 use crate::telemetry::{Vitals, events};
 
+/// A write that has waited this long for its turn is planned anew: the pool may have been paused since.
+const SHELF_LIFE: Duration = Duration::from_secs(10);
+
 /// Never returns. Dropping it stops every write.
 pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
     let engine = || vitals.engine();
@@ -37,7 +40,7 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 vitals.note_pass(began.elapsed());
                 rhythm.note_pass(began.elapsed());
                 let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
-                timer.as_mut().reset(rhythm.next(false).max(began + idle));
+                timer.as_mut().reset(rhythm.earliest().max(began + idle));
                 if pass.stop.contains(&Kind::Pod) || (pass.wake_at.is_none() && writes.is_empty()) {
                     memory::give_back();
                 }
@@ -50,15 +53,18 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 }
                 lanes.forget_empty();
                 for (ticket, write) in pass.writes {
-                    let sent = async move { (ticket, send(&write, home(write.kind)).await) };
+                    let sent = async move { (ticket, send(&write, home(write.kind), began + SHELF_LIFE).await) };
                     writes.push(lanes.queue(engine().lane_of(ticket), sent));
                 }
                 notices.extend(pass.notices.into_iter().map(|notice| events::send(control, notice)));
                 false
             }
             Some((ticket, answer)) = writes.next() => {
-                vitals.queue.retries.inc_by(u64::from(!matches!(answer, Answer::Done { .. })));
-                engine().answer(ticket, &answer, Timestamp::now());
+                vitals.queue.retries.inc_by(u64::from(!matches!(answer, Some(Answer::Done { .. }))));
+                match answer {
+                    Some(answer) => engine().answer(ticket, &answer, Timestamp::now()),
+                    None => engine().withdraw(ticket),
+                }
                 true
             }
             Some(()) = notices.next() => false,
@@ -69,7 +75,7 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
         };
         if wants_pass {
             vitals.queue.note_change();
-            let earliest = rhythm.next(is_urgent);
+            let earliest = if is_urgent { rhythm.earliest() } else { rhythm.at_leisure() };
             if timer.deadline() > earliest {
                 timer.as_mut().reset(earliest);
             }
@@ -77,8 +83,8 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
     }
 }
 
-async fn send(write: &Write, cluster: &Cluster) -> Answer {
-    let answer = write.send(cluster).await;
+async fn send(write: &Write, cluster: &Cluster, deadline: Instant) -> Option<Answer> {
+    let answer = write.send_by(cluster, deadline).await?;
     if let Answer::Done { name, .. } = &answer {
         let name = if write.name.is_empty() { name } else { &write.name };
         let (verb, kind, namespace) = (write.verb, write.kind, write.namespace.as_deref());
@@ -89,7 +95,7 @@ async fn send(write: &Write, cluster: &Cluster) -> Answer {
             _ => tracing::debug!(?verb, ?kind, namespace, name, "wrote"),
         }
     }
-    answer
+    Some(answer)
 }
 
 pub fn watch(kind: Kind, cluster: &Cluster, namespace: &str) -> BoxStream<'static, Update> {

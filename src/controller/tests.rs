@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Engine, Pass};
 use crate::api::keys;
-use crate::cluster::Verb;
-use crate::model::{Change, Kind, Object, Seen, Update};
+use crate::cluster::{Answer, Verb};
+use crate::model::{Change, Kind, Marks, Object, Seen, Update};
 use crate::plan::{BATCH, Options};
 
 const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
@@ -100,6 +100,11 @@ impl Bench {
         self.put(Kind::Node, node, json!({"status": {"conditions": [ready]}}))
     }
 
+    fn taint(&mut self, node: &str) {
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        self.put(Kind::Node, node, json!({"spec": {"taints": [Marks::soft_taint()]}, "status": status}));
+    }
+
     fn pod(&mut self, app: &str, node: &str, phase: &str) -> bool {
         let metadata = json!({"labels": {"app": app}, "ownerReferences": owned_by("ReplicaSet", app)});
         let status = json!({"phase": phase, "podIP": self.version});
@@ -111,11 +116,7 @@ impl Bench {
 fn heartbeats_and_unrelated_pods_cause_no_pass() {
     let mut bench = Bench::new();
     bench.pool("web", 2, 1);
-    for node in ["web-old-0", "web-old-1"] {
-        let taints = [crate::model::Marks::soft_taint()];
-        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        bench.put(Kind::Node, node, json!({"spec": {"taints": taints}, "status": status}));
-    }
+    ["web-old-0", "web-old-1"].into_iter().for_each(|node| bench.taint(node));
     bench.heartbeat("other");
     bench.engine.pass(NOW);
 
@@ -158,7 +159,8 @@ fn open_creates_are_counted_and_not_waited_for() {
 #[test]
 fn open_deletes_are_waited_for_only_if_the_plan_has_other_victims() {
     let mut bench = Bench::new();
-    bench.pool("web", 200, 10);
+    bench.pool("web", 10, 5);
+    (0..10).for_each(|index| bench.taint(&format!("web-old-{index}")));
     let mut deleted_after = |new, occupied: Option<&str>| {
         bench.machine("web", "new", new);
         occupied.map(|node| bench.pod("shop", node, "Running"));
@@ -171,14 +173,23 @@ fn open_deletes_are_waited_for_only_if_the_plan_has_other_victims() {
 }
 
 #[test]
-fn in_a_large_pool_only_machines_with_pods_wait_for_the_taints() {
+fn pools_whose_writes_are_refused_take_no_share() {
     let mut bench = Bench::new();
+    (0..200).for_each(|index| bench.pool(&format!("stuck{index}"), 1, 1));
+    // Each object takes one write at a time.
+    for _ in 0..3 {
+        for (ticket, _) in bench.engine.pass(NOW).writes {
+            bench.engine.answer(ticket, &Answer::Refused("a webhook says no".into()), NOW);
+        }
+    }
     bench.pool("web", 200, 10);
-    (1..200).for_each(|index| _ = bench.pod(&format!("app{index}"), &format!("web-old-{index}"), "Running"));
-    (0..10).for_each(|index| bench.machine("web", "new", index));
-    let pass = bench.engine.pass(NOW);
-    assert_eq!(
-        [Verb::Delete, Verb::Evict].map(|verb| pass.writes.iter().filter(|it| it.1.verb == verb).count()),
-        [1, 0]
-    );
+    assert_eq!(count(&bench.engine.pass(NOW), Verb::JsonPatch, Kind::Node), BATCH);
+}
+
+#[test]
+fn a_write_that_was_never_sent_is_planned_again_at_once() {
+    let mut bench = Bench::new();
+    bench.pool("web", 10, 3);
+    bench.engine.pass(NOW).writes.into_iter().for_each(|(ticket, _)| bench.engine.withdraw(ticket));
+    assert_eq!(count(&bench.engine.pass(NOW), Verb::Create, Kind::Machine), 3);
 }

@@ -5,7 +5,7 @@ use ahash::HashSet;
 use super::gate::Gate;
 use super::moves::Mover;
 use super::room::Room;
-use super::{BATCH, Context, Draft, Goal, Group, Member, Pool, Strategy, Wait};
+use super::{Context, Draft, Goal, Group, Member, Pool, Strategy, Wait};
 use super::{blockers, canary, capacity, fence, forced, stand_ins, steering, victims, window};
 use crate::model::{Freshness, Kind};
 
@@ -77,12 +77,6 @@ pub fn retire<'a>(
             draft.waits.push(wait);
         }
         Some(wait @ Wait::ClassMissing { .. }) => draft.waits.push(wait),
-        Some(Wait::Steering)
-            if turns > 0 && goal.strategy == Strategy::RollingUpdate && queue.later.len() > BATCH =>
-        {
-            retire_empty(cx, gate, &queue, draft);
-            return draft.waits.extend(queue.due.iter().any(|it| draft.spares(it)).then_some(Wait::Steering));
-        }
         Some(wait) => return draft.waits.extend((!queue.due.is_empty()).then_some(wait)),
     }
     // Whatever holds the rollout does not hold a scale-down. Old sets that only together are above replicas are
@@ -93,21 +87,6 @@ pub fn retire<'a>(
     let spare: Vec<_> =
         spare.into_iter().filter(|it| draft.spares(it) && !it.machine.is_host()).take(surplus).collect();
     spare.into_iter().for_each(|victim| draft.delete(victim));
-}
-
-/// The taints of a large pool take seconds. A machine with no pod to evict need not wait for them.
-fn retire_empty<'a>(cx: &Context<'a>, mut gate: Gate<'a>, queue: &Queue<'_, 'a>, draft: &mut Draft<'a>) {
-    let Some(workloads) = cx.workloads() else { return };
-    for victim in queue.due.iter().filter(|victim| workloads.load(victim.node).residents == 0) {
-        let is_admitted = match &mut gate {
-            Gate::Open => true,
-            Gate::Trial(trial) => trial.admit(workloads, victim),
-            Gate::Blind | Gate::Closed(..) => false,
-        };
-        if is_admitted {
-            draft.delete(victim);
-        }
-    }
 }
 
 /// Retires those of `due` that the gate and their moves let go, and moves pods ahead.
