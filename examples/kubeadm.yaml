@@ -15,7 +15,7 @@ providerSpec:
         priorityClassName: system-node-critical
         containers:
           - name: upgrade
-            image: docker.io/library/busybox:1.37
+            image: busybox:1.37
             securityContext: {privileged: true, runAsUser: 0}
             # The script runs in the node's own file system. It is safe to run twice.
             command: [nsenter, -t, "1", -m, -u, --, /bin/sh, -euc]

@@ -1,6 +1,7 @@
 //! Every decision. [`plan`] is a pure function: the same snapshot and time give the same plan.
 
 mod action;
+mod assemble;
 mod autoscaler;
 mod blockers;
 mod canary;
@@ -81,7 +82,7 @@ pub struct PoolPlan<'a> {
 /// The control cluster's caches must be live: a machine that is missing from them counts as gone.
 pub fn plan<'a>(snapshot: &Snapshot<'a>, now: Timestamp) -> Vec<PoolPlan<'a>> {
     let cx = Context::new(snapshot, now);
-    let mut pools = pool::assemble(snapshot);
+    let mut pools = assemble::pools(snapshot);
     for pool in &mut pools {
         conditions::apply(pool);
         preserve::apply(&cx, pool);

@@ -100,7 +100,9 @@ pub fn is_unreachable(member: &Member) -> bool {
 fn explain(cx: &Context, pool: &Pool, unreachable: &[&Member], peers: Vec<&Node>, draft: &mut Draft) {
     let overdue =
         unreachable.iter().filter(|it| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING);
-    let nodes: Vec<_> = overdue.map(|it| it.machine.node_name().unwrap_or(it.name()).to_owned()).collect();
+    let mut nodes: Vec<_> =
+        overdue.map(|it| it.machine.node_name().unwrap_or(it.name()).to_owned()).collect();
+    nodes.sort();
     let is_named = |peer: &Node| {
         let mut failed = pool.members().filter(|member| member.has_failed_update());
         nodes.contains(&peer.name) || failed.any(|member| member.machine.node_name() == Some(&peer.name))
