@@ -30,12 +30,25 @@ pub trait ProviderSpec: DeserializeOwned + Default {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineClass {
+    #[serde(deserialize_with = "name_and_version")]
     metadata: ObjectMeta,
     provider: String,
     provider_spec: Option<Box<RawValue>>,
 }
 
 api::resource!(MachineClass, "machineclasses");
+
+/// The rest holds managedFields, which is nested as deeply as the class.
+fn name_and_version<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Wire {
+        name: Option<String>,
+        resource_version: Option<String>,
+    }
+    let Wire { name, resource_version } = Wire::deserialize(deserializer)?;
+    Ok(ObjectMeta { name, resource_version, ..ObjectMeta::default() })
+}
 
 /// The classes that name one provider. A class has no `spec` field, so a `Store` cannot hold it.
 pub struct Classes<S> {
@@ -97,5 +110,21 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, String> {
         api::duration(&text).map(Self).map_err(|hint| format!("{text:?} is invalid; {hint}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_class_decodes_however_deep_it_is() {
+        let deep = (0..200).fold(json!(1), |inner, _| json!({"deeper": inner}));
+        let metadata = json!({"name": "a", "resourceVersion": "7", "managedFields": [{"fieldsV1": deep}]});
+        let text = json!({"metadata": metadata, "providerSpec": deep}).to_string();
+        let metadata = serde_json::from_str::<MachineClass>(&text).unwrap().metadata;
+        assert_eq!((metadata.name, metadata.resource_version), (Some("a".into()), Some("7".into())));
     }
 }
