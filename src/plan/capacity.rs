@@ -197,7 +197,7 @@ fn explain_unready(cx: &Context, pool: &Pool, grower: &Group, draft: &mut Draft)
     let unready = grower.members.iter().filter(|member| draft.spares(member) && !member.serves);
     let (preserved, unready): (Vec<&Member>, Vec<_>) =
         unready.partition(|member| member.is_preserved_failure());
-    if !preserved.is_empty() && pool.is_rolling() {
+    if !preserved.is_empty() && draft.record.is_some() && !pool.is_complete() {
         draft.waits.push(Wait::Preserved { machines: preserved.iter().map(|it| it.name().into()).collect() });
     }
     let Some(since) = unready.iter().map(|member| member.machine.meta.created).min() else { return };

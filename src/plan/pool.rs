@@ -186,11 +186,13 @@ impl<'a> Pool<'a> {
         self.outdated().next().is_some()
     }
 
-    /// Whether it has the machines that it should have, all available or preserved, and no other.
+    /// Whether it has the machines that it should have, all available or preserved, and no other. Preserved ones
+    /// alone are no success.
     pub fn is_complete(&self) -> bool {
         let (Some(goal), Some(current)) = (self.goal(), self.current()) else { return false };
         !self.is_rolling()
             && current.members.len() == goal.replicas
+            && (goal.replicas == 0 || current.members.iter().any(|member| member.machine.is_available()))
             && current
                 .members
                 .iter()

@@ -146,3 +146,13 @@ fn an_old_preserved_machine_holds_no_rollout_and_a_new_one_is_named() {
     sim.settle();
     assert_eq!(sim.machines(), ["b4", "b5"]);
 }
+
+#[test]
+fn a_rollout_to_nothing_but_a_preserved_machine_is_not_complete() {
+    let mut sim = Sim::pool(1, 0, 1).with_spec(json!({"autoPreserveFailedMachineMax": 1}));
+    sim.set_class("broken");
+    sim.run_for(20);
+    fail(&mut sim, "broken2");
+    sim.run_for(60);
+    assert_eq!((sim.waits_for(), sim.events("RolloutComplete").len()), ("MachinesPreserved", 0));
+}
