@@ -124,7 +124,7 @@ fn manifests(pool: &str, namespace: &str, selector: &str, spec: &Spec) -> [Value
             "spec": {
                 "selector": {"matchLabels": {"name": pool}},
                 "strategy": {
-                    "type": "InPlaceUpdate",
+                    "type": crate::api::Strategy::IN_PLACE,
                     "inPlaceUpdate": {"orchestrationType": "Auto", "maxSurge": 0, "maxUnavailable": "10%"},
                 },
                 "template": {

@@ -10,7 +10,7 @@ pub async fn run(PoolFlags { pool: name, clusters }: PoolFlags) -> anyhow::Resul
     let clusters = clusters.connect().await?;
     let spec = &clusters.pool(&name).await?["spec"];
     ensure!(
-        spec["strategy"]["type"] == "InPlaceUpdate",
+        spec["strategy"]["type"] == crate::api::Strategy::IN_PLACE,
         "{name} is not updated in place, and replaces failed machines by itself; `resume` overrules a halt"
     );
     let annotations = json!({keys::RETRY: format!("{:.3}", Timestamp::now())});

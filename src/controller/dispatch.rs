@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::ledger::{Busy, Ledger};
 use crate::plan::{Action, Attempt, BATCH, Lane, PoolPlan, Step};
 
-/// The writes that all lanes together may have open. It bounds how old a decision is when it takes effect.
+/// The writes that all lanes together may have open.
 const QUEUE: usize = 500;
 /// Enough for a deployment and the two sets of its rollout.
 const LEAST_SHARE: usize = 3;

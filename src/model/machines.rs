@@ -36,6 +36,14 @@ impl Object for Deployment {
     }
 }
 
+impl Deployment {
+    /// By its spec, even if that is invalid.
+    pub fn is_in_place(&self) -> bool {
+        let strategy = self.spec.as_ref().ok().and_then(|spec| spec.strategy.as_ref());
+        strategy.is_some_and(|strategy| strategy.kind.as_deref() == Some(api::Strategy::IN_PLACE))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Set {
     pub meta: Meta,

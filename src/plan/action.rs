@@ -82,8 +82,9 @@ pub struct Note<'a> {
 }
 
 /// A pool's steps of one lane are planned from each other's results, so a lane takes no new steps until
-/// the caches show its last ones, or the plan has counted those. Lanes do not wait for each other: a machine whose deletion does not show
-/// yet still counts against the surge, and one whose creation does not show yet is not available.
+/// the caches show its last ones, or the plan has counted those. Lanes do not wait for each other: a machine
+/// whose deletion does not show yet still counts against the surge, and one whose creation does not show yet
+/// is not available.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Creates,

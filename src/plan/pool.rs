@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::preserve::Preservation;
 use super::{Effective, Goal, Invalid, Target, Wait};
-use crate::api::Strategy;
 use crate::model::{Deployment, Halt, Machine, Node, Record, Set};
 
 /// A deployment with all that it owns, or a set that has no deployment.
@@ -105,10 +104,8 @@ impl<'a> Pool<'a> {
         self.checked.as_ref()?.as_ref().ok()
     }
 
-    /// By its spec, even if that is invalid.
     pub fn is_in_place(&self) -> bool {
-        let strategy = self.deployment.and_then(|it| it.spec.as_ref().ok()?.strategy.as_ref());
-        strategy.is_some_and(|strategy| strategy.kind.as_deref() == Some(Strategy::IN_PLACE))
+        self.deployment.is_some_and(Deployment::is_in_place)
     }
 
     /// Whether pods leave a machine when its turn comes.

@@ -17,10 +17,9 @@ use crate::provider::node::Node;
 /// Absent for a pool that does not ask for hosts. The error says why it gets none.
 pub fn selector_of(deployment: &Deployment) -> Option<Result<Selector, String>> {
     let selector = parse_selector(deployment.meta.annotation(keys::HOSTS)?);
-    let strategy = deployment.spec.as_ref().ok().and_then(|spec| spec.strategy.as_ref()?.kind.as_deref());
-    Some(match strategy {
-        Some("InPlaceUpdate") => selector.map_err(|error| format!("Annotation {}: {error}.", keys::HOSTS)),
-        _ => Err("spec.strategy.type must be InPlaceUpdate, since hosts cannot be replaced.".into()),
+    Some(match deployment.is_in_place() {
+        true => selector.map_err(|error| format!("Annotation {}: {error}.", keys::HOSTS)),
+        false => Err("spec.strategy.type must be InPlaceUpdate, since hosts cannot be replaced.".into()),
     })
 }
 
