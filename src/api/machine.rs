@@ -9,6 +9,9 @@ use serde_with::skip_serializing_none;
 use super::ClassReference;
 use super::crd::any_object;
 
+/// What Gardener's providers watch when a machine names none.
+pub const NODE_CONDITIONS: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
+
 /// One machine, which a provider turns into a Node.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,11 +10,10 @@ use super::dispatch::Dispatch;
 use super::encode::encode;
 use super::interest::Interest;
 use super::ledger::{Entry, Ledger, Ticket};
-use crate::api::API_VERSION;
 use crate::cluster::{Answer, Write};
 use crate::model::{Caches, Change, Kind, Machine, Seen, Update};
 use crate::plan::{self, Action, Lane, Note, Options, Snapshot, Steering, Step, Traffic, Wait};
-use crate::telemetry::events::Notice;
+use crate::telemetry::events::{self, Notice};
 use crate::telemetry::recorder::Recorder;
 
 pub struct Engine {
@@ -235,14 +234,7 @@ impl Engine {
 
 impl News {
     fn of(action: &Action, notes: &[Note]) -> Self {
-        let reference = |about: plan::Target| ObjectReference {
-            api_version: Some(API_VERSION.into()),
-            kind: Some(about.kind.resource().kind),
-            namespace: Some(about.meta.namespace.clone()),
-            name: Some(about.meta.name.clone()),
-            uid: Some(about.meta.uid.clone()),
-            ..ObjectReference::default()
-        };
+        let reference = |about: plan::Target| events::reference(&about.kind.resource().kind, about.meta);
         let notice = |&Note { about, reason, ref message, warning, routine }: &Note| {
             (Notice { about: reference(about), warning, reason, message: message.clone() }, routine)
         };

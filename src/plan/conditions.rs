@@ -1,11 +1,8 @@
 //! The node conditions that a new machine must meet to count as available.
 
 use super::{Pool, record};
-use crate::api::Truth;
+use crate::api::{NODE_CONDITIONS, Truth};
 use crate::model::{Cause, Node};
-
-/// What Gardener's providers watch when a machine names none.
-const USUAL: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
 
 /// Old machines are not judged, nor those that a rollback returns to: a condition
 /// that only the new image reports would condemn them all.
@@ -17,7 +14,7 @@ pub fn apply(pool: &mut Pool) {
         return;
     }
     let Some(goal) = pool.goal() else { return };
-    let own = goal.template.spec()["nodeConditions"].as_str().unwrap_or(USUAL);
+    let own = goal.template.spec()["nodeConditions"].as_str().unwrap_or(NODE_CONDITIONS);
     let required: Vec<(String, Truth)> = match &pool.policy.rules.node_conditions {
         Some(required) => required.iter().map(|it| (it.kind.clone(), it.status)).collect(),
         None => own.split(',').map(|kind| (kind.trim().into(), Truth::False)).collect(),

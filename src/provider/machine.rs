@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{NodeCondition, ObjectReference};
+use k8s_openapi::api::core::v1::NodeCondition;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +18,6 @@ pub const UPDATE: &str = "InPlaceUpdate";
 pub const UPDATE_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const NODE_CONDITIONS: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
@@ -97,7 +96,7 @@ impl Object for Machine {
             creation_timeout: timeout("creationTimeout").unwrap_or(CREATION_TIMEOUT),
             health_timeout: Some(timeout("healthTimeout").unwrap_or(HEALTH_TIMEOUT))
                 .filter(|_| spec["disableHealthTimeout"] != true),
-            node_conditions: text(&spec["nodeConditions"]).unwrap_or(NODE_CONDITIONS.into()),
+            node_conditions: text(&spec["nodeConditions"]).unwrap_or(api::NODE_CONDITIONS.into()),
             flaw,
             status: Status {
                 phase: status.current_status.and_then(|current| current.phase),
@@ -129,18 +128,6 @@ impl Machine {
 
     pub fn is_host(&self) -> bool {
         self.meta.annotations.contains_key(keys::RUNS_CLASS)
-    }
-}
-
-/// For an event about one of the machine kinds.
-pub fn reference(kind: &str, meta: &Meta) -> ObjectReference {
-    ObjectReference {
-        api_version: Some(api::API_VERSION.into()),
-        kind: Some(kind.into()),
-        namespace: Some(meta.namespace.clone()),
-        name: Some(meta.name.clone()),
-        uid: Some(meta.uid.clone()),
-        ..ObjectReference::default()
     }
 }
 

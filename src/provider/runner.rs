@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use super::class::ProviderSpec;
 use super::clock::{Clock, after};
 use super::fleet::{AnyPod, Fleet};
-use super::machine::reference;
 use super::queue::Queue;
 use super::write::{Clusters, Kind, Outcome, Request, Write, Writer};
 use crate::backoff::backoff;
 use crate::cluster::Error;
+use crate::telemetry::events::reference;
 
 /// How long a key rests at most for a write that changed nothing, and so never shows.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(30);

@@ -6,7 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
+use crate::api::API_VERSION;
 use crate::cluster::Cluster;
+use crate::model::Meta;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
@@ -14,6 +16,18 @@ pub struct Notice {
     pub warning: bool,
     pub reason: &'static str,
     pub message: String,
+}
+
+/// For an event about one of the machine kinds.
+pub fn reference(kind: &str, meta: &Meta) -> ObjectReference {
+    ObjectReference {
+        api_version: Some(API_VERSION.into()),
+        kind: Some(kind.into()),
+        namespace: Some(meta.namespace.clone()),
+        name: Some(meta.name.clone()),
+        uid: Some(meta.uid.clone()),
+        ..ObjectReference::default()
+    }
 }
 
 /// Logs the notice and sends it. An event that cannot be sent is no reason to stop.

@@ -18,12 +18,12 @@ use crate::provider::by_node::{ByNode, OnNode};
 use crate::provider::clock::{Clock, after};
 use crate::provider::differ;
 use crate::provider::fleet::{self, AnyPod, Changed, Fleet};
-use crate::provider::machine::{Machine, reference};
+use crate::provider::machine::Machine;
 use crate::provider::node::Node;
 use crate::provider::queue::Queue;
 use crate::provider::runner::{Key, Provider};
 use crate::provider::write::{Clusters, Kind};
-use crate::telemetry::events::Notice;
+use crate::telemetry::events::{Notice, reference};
 
 /// A review reads every node, so changes that come close together share one.
 const REVIEW_DELAY: Duration = Duration::from_millis(100);
