@@ -283,6 +283,8 @@ impl Rig {
     /// Waits until a guarded pool has settled on a class and every mark is as it was.
     #[track_caller]
     pub fn until_at_rest(&self, pool: &str, class: &str) -> State {
+        // The rest from before the last write must not pass for this one.
+        self.moment();
         let guarded = self.guarded.borrow();
         let (_, start) = guarded.iter().find(|(name, _)| name == pool).expect("the pool is not guarded");
         let start = self.mirror.between(start, start).start;
