@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Change, Kind, MACHINE, NODE, Object, POD, POOL, SET};
 
+/// Every poll takes a clone, so a kind is copied only if it changes while a clone is held.
 #[derive(Clone, Default)]
-pub struct State(BTreeMap<Kind<'static>, BTreeMap<String, Object>>);
+pub struct State(BTreeMap<Kind<'static>, Arc<BTreeMap<String, Object>>>);
 
 impl State {
     pub const KINDS: [Kind<'static>; 5] = [POOL, SET, MACHINE, NODE, POD];
 
     /// Returns the object as it was.
     pub(super) fn apply(&mut self, change: &Change) -> Option<Object> {
-        let (objects, name) = (self.0.entry(change.kind).or_default(), change.object.name());
+        let (objects, name) = (Arc::make_mut(self.0.entry(change.kind).or_default()), change.object.name());
         if change.removed { objects.remove(name) } else { objects.insert(name.into(), change.object.clone()) }
     }
 
     /// In order of name.
     pub fn all(&self, kind: Kind<'static>) -> impl Iterator<Item = &Object> {
         assert!(Self::KINDS.contains(&kind), "{kind:?} is not watched");
-        self.0.get(&kind).into_iter().flat_map(BTreeMap::values)
+        self.0.get(&kind).into_iter().flat_map(|objects| objects.values())
     }
 
     pub fn get(&self, kind: Kind<'static>, name: &str) -> Option<&Object> {
