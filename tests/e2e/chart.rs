@@ -101,7 +101,6 @@ fn roll_under_the_charts_roles(rig: &Rig) -> [Process; 2] {
     rig.roll("web", "b");
     rig.until_at_rest("web", "b");
     rig.create(machine_set("ancient", "a", 0).with("metadata.labels.name", "web"));
-    rig.moment();
     rig.until("the oldest set is pruned", |now| now.get(SET, "ancient").is_none());
     rig.until_event("web", "RolloutComplete");
     processes

@@ -75,7 +75,6 @@ impl Site {
     /// Waits until Jobs are at work on just this many nodes, and returns those.
     #[track_caller]
     fn until_upgrading(&self, count: usize) -> Vec<String> {
-        self.now();
         let now = self.until(&format!("{count} nodes are upgrading"), |now| upgrades(now).count() == count);
         BTreeSet::from_iter(upgrades(&now).map(|pod| pod.node().to_owned())).into_iter().collect()
     }
@@ -84,7 +83,6 @@ impl Site {
     #[track_caller]
     fn end_on(&self, node: &str, log: Option<&str>) -> Object {
         let find = |now: &State| upgrades(now).find(|pod| pod.node() == node).cloned();
-        self.now();
         let pod = find(&self.until(&format!("{node} is upgrading"), |now| find(now).is_some())).unwrap();
         end(self, &pod, log);
         pod
@@ -94,7 +92,6 @@ impl Site {
     #[track_caller]
     fn upgrade_until(&self, what: &str, holds: impl Fn(&State) -> bool) -> State {
         let mut ended = BTreeSet::new();
-        self.now();
         self.until(what, |now| {
             upgrades(now)
                 .filter(|pod| ended.insert(pod.uid().to_owned()))
@@ -107,7 +104,6 @@ impl Site {
     fn until_waiting(&self, pool: &str, reason: &str) -> String {
         let waiting =
             |now: &State| now.get(POOL, pool)?.condition("Waiting").filter(|it| it["reason"] == reason);
-        self.now();
         waiting(&self.until(reason, |now| waiting(now).is_some())).unwrap().text("/message").into()
     }
 

@@ -63,7 +63,6 @@ impl Shoot {
         let find = |now: &State| {
             Some(now.machines_of(pool).into_iter().find(|it| it.is_available())?.name().to_owned())
         };
-        self.now();
         let name = find(&self.until("a machine is up", |now| find(now).is_some())).unwrap();
         self.add_finalizer(MACHINE, &name, HOLD);
         self.delete(MACHINE, &name);

@@ -67,7 +67,9 @@ fn a_takeover_and_a_hand_back_replace_only_what_was_being_replaced() {
         now.machines_of("rolling").iter().any(|it| it.phase() == "Terminating")
     });
     shoot.until_next_pass("rolling");
-    shoot.until("the sizes of its sets are recorded", |now| mcm::objection(now, "rolling").is_none());
+    shoot.until("the sizes of the sets are recorded", |now| {
+        POOLS.iter().all(|pool| mcm::objection(now, pool).is_none())
+    });
     shoot.stop();
     let now = shoot.now();
     assert_eq!(POOLS.map(|pool| mcm::objection(&now, pool)), [const { None }; 4]);

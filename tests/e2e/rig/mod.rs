@@ -16,7 +16,7 @@ mod state;
 mod tools;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
@@ -46,6 +46,8 @@ pub struct Rig {
     /// How long [`Rig::until`] waits.
     pub patience: Duration,
     mirror: Mirror,
+    /// The kinds that the test has written to since it last waited.
+    written: RefCell<BTreeSet<Kind<'static>>>,
     guarded: RefCell<Vec<(String, Moment)>>,
     logs: RefCell<Vec<PathBuf>>,
     _turn: Turn,
@@ -67,8 +69,8 @@ impl Rig {
     }
 
     fn new(turn: Turn, control: ControlPlane, target: Option<ControlPlane>, crds: &[Value]) -> Self {
-        let (mirror, guarded, logs) = Default::default();
-        let rig = Self { control, target, patience: PATIENCE, mirror, guarded, logs, _turn: turn };
+        let (mirror, written, guarded, logs) = Default::default();
+        let rig = Self { control, target, patience: PATIENCE, mirror, written, guarded, logs, _turn: turn };
         rig.install(crds);
         for kind in State::KINDS {
             rig.mirror.follow(rig.api(kind), kind);
@@ -127,6 +129,8 @@ impl Rig {
 
     #[track_caller]
     fn send(&self, method: &str, kind: Kind, name: &str, body: &Value) -> Object {
+        let is_written = |watched: &Kind| *watched == kind && method != "GET";
+        self.written.borrow_mut().extend(State::KINDS.into_iter().filter(is_written));
         let path = format!("{}/{name}", kind.path());
         match self.api(kind).send(method, path.trim_end_matches('/'), body) {
             Ok(answer) => answer.into(),
@@ -216,9 +220,13 @@ impl Rig {
 
 /// Looking.
 impl Rig {
-    /// Waits until the watches show a state of which `holds` is true, and returns that state.
+    /// Waits until the watches show a state of which `holds` is true, and returns that state. It is no older
+    /// than the writes made with [`Rig::create`], [`Rig::patch`] and [`Rig::delete`].
     #[track_caller]
     pub fn until(&self, what: &str, mut holds: impl FnMut(&State) -> bool) -> State {
+        for kind in self.written.take() {
+            self.mirror.catch_up(self.api(kind), kind);
+        }
         let look = || {
             let state = self.mirror.lock().state.clone();
             holds(&state).then_some(state)
@@ -283,7 +291,7 @@ impl Rig {
     /// Waits until a guarded pool has settled on a class and every mark is as it was.
     #[track_caller]
     pub fn until_at_rest(&self, pool: &str, class: &str) -> State {
-        // The rest from before the last write must not pass for this one.
+        // Each kind has its own watch, and one that lags could still show the rest from before.
         self.moment();
         let guarded = self.guarded.borrow();
         let (_, start) = guarded.iter().find(|(name, _)| name == pool).expect("the pool is not guarded");
