@@ -87,14 +87,10 @@ fn grant(rig: &Rig, user: &str, verbs: &str, resources: &str) {
     let role = format!("{user}-{verbs}-{resources}").replace(',', "-");
     rig.kubectl(&["create", "clusterrole", &role, "--verb", verbs, "--resource", resources]);
     rig.kubectl(&["create", "clusterrolebinding", &role, "--clusterrole", &role, "--user", user]);
-    let review = json!({"spec": {"user": user, "resourceAttributes": {
+    let review = json!({"user": user, "resourceAttributes": {
         "verb": verbs.split(',').next(),
         "group": resources.split(',').next().unwrap().split_once('.').map(|(_, group)| group),
         "resource": resources.split([',', '.']).next(),
-    }}});
-    rig.until("the role is in force", |_| {
-        let answer =
-            rig.control.api.send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
-        answer.unwrap()["status"]["allowed"] == true
-    });
+    }});
+    rig.until("the role is in force", |_| rig.control.allows(review.clone()));
 }

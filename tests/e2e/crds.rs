@@ -9,9 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::rig::*;
 
 fn printed_crds() -> Vec<Value> {
-    let output = Command::new(LANDFALL).arg("crds").output().unwrap();
-    assert!(output.status.success());
-    serde_saphyr::from_multiple(str::from_utf8(&output.stdout).unwrap()).unwrap()
+    serde_saphyr::from_multiple(&output_of(Command::new(LANDFALL).arg("crds"))).unwrap()
 }
 
 /// A value that fills each field of the schema.

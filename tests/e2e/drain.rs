@@ -71,7 +71,7 @@ fn a_budget_paces_the_drain_and_is_never_passed() {
     rig.bring_up(machine("b", "small"));
     until_gone(&rig, "a");
     let history = rig.since(&before);
-    history.assert_always("3 pods are ready", |now| now.all(POD).filter(|pod| pod.is_ready()).count() >= 3);
+    history.assert_always("3 pods are ready", |now| now.ready_pods() >= 3);
     assert!(history.before_first(Change::evicts).get(NODE, "a").unwrap().is_cordoned());
     assert_eq!(evictions(&rig, "web").iter().filter(|(_, code)| *code == 201).count(), 4);
 }
@@ -255,7 +255,7 @@ fn a_detach_that_never_comes_ends_at_its_own_timeout() {
 fn a_policy_overrides_the_flags_and_gives_way_to_the_machines_own_timeout() {
     let (rig, provider) = start(&["--unreachable-timeout=1h", "--volume-detach-timeout=1h"]);
     let drain_under = |rules: Value| {
-        rig.annotate(MACHINE, "a", landfall::api::keys::DRAIN_RULES, rules.to_string());
+        rig.annotate(MACHINE, "a", keys::DRAIN_RULES, rules.to_string());
         rig.delete(MACHINE, "a");
         until_gone(&rig, "a");
     };

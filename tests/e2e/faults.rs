@@ -167,9 +167,7 @@ impl Trial {
             now.all(SET).all(|set| records.iter().all(|key| set.annotation(key).is_none()))
         });
         let history = self.stage.since(&start);
-        history.assert_always("the budget is kept", |state| {
-            state.all(POD).filter(|pod| pod.is_ready()).count() >= PROTECTED
-        });
+        history.assert_always("the budget is kept", |state| state.ready_pods() >= PROTECTED);
         history.assert_always("the administrator's taint stays", |state| {
             state.get(NODE, &marked).is_none_or(|node| node.has_taint(FOREIGN_TAINT))
         });
@@ -196,8 +194,7 @@ impl Trial {
     }
 
     fn elect(&mut self) {
-        self.stage.controller.signal("TERM");
-        self.stage.controller.until_exit();
+        self.stage.controller.end_by("TERM");
         self.replicas = vec![self.replica(), self.replica()].into();
     }
 

@@ -5,10 +5,6 @@ use landfall::api::keys;
 use crate::rig::*;
 use crate::stage::*;
 
-fn ready_pods(state: &State) -> usize {
-    state.all(POD).filter(|pod| pod.is_ready()).count()
-}
-
 /// Waits until the pool's status names a pod that is on a node of the class, and that node.
 fn until_a_pod_is_blamed(stage: &Stage, reason: &str, class: &str) {
     stage.until(&format!("web is {reason} for a pod on class {class}"), |now| {
@@ -49,10 +45,10 @@ fn by_default_a_class_on_which_no_pod_becomes_ready_costs_no_machine_and_is_undo
     assert!(stage.spawn("undo", &[LANDFALL, "undo", "web"], &admin, None).until_exit().success());
 
     assert_eq!(stage.until_complete("web", "a").names(MACHINE), machines);
-    stage.until("every pod is ready", |now| ready_pods(now) == PODS);
+    stage.until("every pod is ready", |now| now.ready_pods() == PODS);
     stage
         .since(&start)
-        .assert_always("95% of the pods are ready", |state| ready_pods(state) >= PODS * 95 / 100);
+        .assert_always("95% of the pods are ready", |state| state.ready_pods() >= PODS * 95 / 100);
 }
 
 #[test]

@@ -133,14 +133,6 @@ fn machine_of<'a>(now: &'a State, node: &str) -> Option<&'a Object> {
     now.all(MACHINE).find(|machine| machine.label(keys::NODE_NAME) == Some(node))
 }
 
-fn is_selected(node: &Object) -> bool {
-    node.label(keys::SELECTED_FOR_UPDATE).is_some()
-}
-
-fn selected(now: &State) -> usize {
-    now.all(NODE).filter(|node| is_selected(node)).count()
-}
-
 /// The nodes on which a Job with this version has started, in order.
 fn upgraded(history: &History, version: &str) -> Vec<String> {
     let is_it = |pod: &Object| pod.text("/spec/containers/0/env/1/value") == version;

@@ -19,10 +19,6 @@ fn running(state: &State, class: &str) -> usize {
     state.all(NODE).filter(|node| node.label(keys::SIMULATED_CLASS) == Some(class)).count()
 }
 
-fn selected(state: &State) -> usize {
-    state.all(NODE).filter(|node| node.label(keys::SELECTED_FOR_UPDATE).is_some()).count()
-}
-
 /// Every node runs the class, and no object shows that anything happened.
 #[track_caller]
 fn until_clean(stage: &Stage, class: &str, replicas: usize) {
@@ -63,15 +59,15 @@ fn a_pool_is_updated_through_a_pause_a_crash_and_scaling() {
     stage.crash_and_restart_controller();
     stage.until_condition("web", "Progressing", "DeploymentPaused", &[]);
     stage.patch(CLASS, "b", field("providerSpec.updateTime", "200ms"));
-    stage.until("it finishes", |now| running(now, "b") == 1 && selected(now) == 0);
-    assert_eq!(selected(&stage.until_next_pass("web")), 0);
+    stage.until("it finishes", |now| running(now, "b") == 1 && now.selected() == 0);
+    assert_eq!(stage.until_next_pass("web").selected(), 0);
 
     stage.patch(POOL, "web", json!({"spec": {"paused": false, "replicas": 4}}));
     until_clean(&stage, "b", 4);
 
     let history = stage.since(&start);
     assert_eq!((history.count(|it| it.creates(MACHINE)), history.count(Change::retires)), (1, 0));
-    assert_eq!((history.peak(selected), history.peak(|state| cordoned(state).len())), (1, 1));
+    assert_eq!((history.peak(State::selected), history.peak(|state| cordoned(state).len())), (1, 1));
     history.assert_always("the budget holds", |state| {
         state.pods_of("shop").iter().filter(|pod| pod.is_ready()).count() >= 5
     });
@@ -114,12 +110,12 @@ fn an_operator_selects_each_node_and_gardeners_nodes_get_its_taint() {
     stage.patch(NODE, &nodes[1], json!({"metadata": {"labels": {keys::GARDENER_POOL: "web"}}}));
     stage.roll("web", "b");
     stage.until_condition("web", "Waiting", "AwaitingSelection", &["2"]);
-    assert_eq!(selected(&stage.now()), 0);
+    assert_eq!(stage.now().selected(), 0);
     let start = stage.moment();
 
     for (done, node) in nodes.iter().enumerate() {
         stage.patch(NODE, node, json!({"metadata": {"labels": {keys::SELECTED_FOR_UPDATE: "true"}}}));
-        stage.until("it is updated", |now| running(now, "b") == done + 1 && selected(now) == 0);
+        stage.until("it is updated", |now| running(now, "b") == done + 1 && now.selected() == 0);
     }
 
     let history = stage.since(&start);

@@ -5,13 +5,6 @@ use landfall::api::keys;
 use crate::rig::*;
 use crate::stage::*;
 
-fn owned_by(owner: &Object) -> Value {
-    json!([{
-        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid(),
-        "controller": true, "blockOwnerDeletion": true,
-    }])
-}
-
 /// A set of `web` as Gardener's controller writes it, with a hash of its own and Go's spelling.
 fn foreign_set() -> Value {
     let labels = json!({"name": "web", keys::TEMPLATE_HASH: "1234567"});

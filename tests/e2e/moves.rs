@@ -27,9 +27,7 @@ fn the_next_victim_is_emptied_while_it_is_still_uncordoned() {
     stage.until_complete("web", "b");
     let history = stage.since(&start);
     assert_eq!(history.count(Change::evicts), 12);
-    history.assert_always("the budget is kept", |state| {
-        state.all(POD).filter(|pod| pod.is_ready()).count() >= 11
-    });
+    history.assert_always("the budget is kept", |state| state.ready_pods() >= 11);
     assert!(!evictions_by(&stage, "controller").is_empty());
     assert_eq!(stage.control.requests("controller").get("delete pods"), None);
 }

@@ -5,8 +5,6 @@ use landfall::api::keys;
 use crate::rig::*;
 use crate::stage::*;
 
-const LEASE_NAME: &str = "machine-controller-manager";
-
 #[test]
 fn with_no_flags_it_finds_its_cluster_in_kubeconfig() {
     let rig = Rig::start();

@@ -47,8 +47,7 @@ impl Stage {
     }
 
     pub fn crash_and_restart_controller(&mut self) {
-        self.controller.signal("KILL");
-        self.controller.until_exit();
+        self.controller.end_by("KILL");
         self.controller = self.rig.controller(&[]);
     }
 

@@ -46,11 +46,12 @@ fn previews_write_nothing(rig: &Rig) -> String {
     for command in ["status web", "plan web", "policy web"] {
         assert_eq!(viewer.run(command).prints(0, &[]).out.matches("may not list rolloutpolicies").count(), 1);
     }
-    let asked_for_policies = || {
+    let requests = || {
         let entries = rig.control.audit("controller").into_iter();
-        let entries = entries.filter(|entry| entry["impersonatedUser"]["username"] == "viewer");
-        entries.filter(|entry| entry["objectRef"]["resource"] == "rolloutpolicies").count()
+        entries.filter(|entry| entry["impersonatedUser"]["username"] == "viewer")
     };
+    let asked_for_policies =
+        || requests().filter(|it| it["objectRef"]["resource"] == "rolloutpolicies").count();
     let before = asked_for_policies();
     viewer.run("history web").prints(0, &["Revision 1"]);
     viewer.run("status -A").prints(0, &["default/web: Complete"]);
@@ -59,16 +60,11 @@ fn previews_write_nothing(rig: &Rig) -> String {
     viewer.run("pause web").fails(&["cannot patch", "ask for that permission"]);
 
     grant(rig, "viewer", "list", "nodes,pods,poddisruptionbudgets");
-    let requests = || {
-        let entries = rig.control.audit("controller").into_iter();
-        let entries = entries.filter(|entry| entry["impersonatedUser"]["username"] == "viewer");
-        entries.map(|entry| entry.text("/verb").to_owned()).collect::<Vec<_>>()
-    };
     viewer.run("plan web").prints(0, &["web would not roll."]);
     viewer.run("plan web --class v3").prints(3, &["MachineClass v3 does not exist", "will block"]);
     viewer.run("plan web --class v2").prints(3, &["spec.class.name: v1 -> v2", "at most 4", "5 would move"]);
     let preview = viewer.run("plan web --class v2 -o json").json();
-    let mut verbs = requests();
+    let mut verbs = Vec::from_iter(requests().map(|entry| entry.text("/verb").to_owned()));
     verbs.retain(|verb| verb != "get" && verb != "list");
     assert_eq!(verbs, ["patch"], "the refused pause is the only write");
 

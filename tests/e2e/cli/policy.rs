@@ -7,18 +7,13 @@ use super::*;
 const NEVER_OPEN: &str = r#"windows: [{schedule: "0 0 29 2 *", duration: 1ms}]"#;
 
 fn policy(name: &str, spec: Value) -> Value {
-    manifest(Kind("landfall.dev/v1alpha1", "RolloutPolicy"), name).with("spec", spec)
-}
-
-fn create(rig: &Rig, policy: &Value) {
-    let path = "/apis/landfall.dev/v1alpha1/namespaces/default/rolloutpolicies";
-    rig.control.api.send("POST", path, policy).unwrap();
+    manifest(POLICY, name).with("spec", spec)
 }
 
 pub fn policies_are_explained_and_previewed(rig: &Rig, admin: &User) {
     let selector = json!({"matchLabels": {"name": "web"}});
-    create(rig, &policy("all", json!({"maxSurge": 3, "gateTimeout": "20m", "order": 1})));
-    create(rig, &policy("web", json!({"selector": selector, "order": 2})));
+    rig.create(policy("all", json!({"maxSurge": 3, "gateTimeout": "20m", "order": 1})));
+    rig.create(policy("web", json!({"selector": selector, "order": 2})));
     rig.annotate(POOL, "web", keys::POLICY, "soakTime: 1h");
     let fields = admin.run("policy web -o json").prints(0, &[]).json()["fields"].clone();
     for (field, value, source) in [

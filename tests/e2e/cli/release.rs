@@ -66,7 +66,7 @@ fn release_removes_its_own_marks_and_nothing_else() {
     }
     assert_eq!((records(), after.names(MACHINE)), (0, machines));
     assert!(after.all(MACHINE).all(|machine| !machine.is_deleting()));
-    assert_eq!(rig.get(LEASE, "machine-controller-manager").text("/spec/holderIdentity"), "");
+    assert_eq!(rig.get(LEASE, LEASE_NAME).text("/spec/holderIdentity"), "");
     hook.run(&format!("release {target}")).prints(0, &["Nodes unmarked: 0."]);
 
     a_released_pod_is_taken_back(&rig, &hook, &target, &nodes[2]);

@@ -17,8 +17,7 @@ impl Server {
 
     /// Stops it with a signal, and starts it again.
     pub fn restart(&mut self, rig: &Rig, signal: &str) {
-        self.process.signal(signal);
-        self.process.until_exit();
+        self.process.end_by(signal);
         self.process = Self::run(rig, self.port);
     }
 

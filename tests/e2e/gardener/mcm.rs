@@ -5,13 +5,6 @@ use landfall::api::keys;
 use super::actuator::zone;
 use crate::rig::*;
 
-pub fn owned_by(owner: &Object) -> Value {
-    json!([{
-        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid(),
-        "controller": true, "blockOwnerDeletion": true,
-    }])
-}
-
 /// Makes a set of the pool with a name and a hash that landfall would not choose, and brings up its machines.
 pub fn add_set(rig: &Rig, pool: &Object, class: &str, revision: usize, replicas: usize) -> Object {
     let labels = json!({"name": pool.name(), keys::TEMPLATE_HASH: format!("123456{revision}")});

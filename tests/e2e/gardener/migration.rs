@@ -61,8 +61,7 @@ fn no_restored_machine_is_lost_in_any_order() {
 
 /// The sidecar is down meanwhile, so it removes no node.
 fn shallow_delete(shoot: &mut Shoot) {
-    shoot.stage.provider.signal("TERM");
-    shoot.stage.provider.until_exit();
+    shoot.stage.provider.end_by("TERM");
     let now = shoot.now();
     for kind in [MACHINE, SET, POOL] {
         for name in now.names(kind) {

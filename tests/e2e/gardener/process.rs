@@ -17,8 +17,7 @@ fn it_serves_what_gardener_reads_and_runs_with_no_target() {
 
     // As under `gardenadm bootstrap`.
     shoot.stop();
-    shoot.stage.provider.signal("TERM");
-    shoot.stage.provider.until_exit();
+    shoot.stage.provider.end_by("TERM");
     shoot.stage.provider = shoot.provider(&["--target-kubeconfig=none"]);
     let sent = shoot.target().audit("controller").len();
     shoot.start_with(LANDFALL, Some("none"));

@@ -8,7 +8,6 @@ use std::process::Command;
 use crate::rig::*;
 use crate::stage::{HOLD, Stage};
 
-pub const LEASE_NAME: &str = "machine-controller-manager";
 const TARGET: &str = "secrets/gardener.cloud/shoot/generic-kubeconfig";
 const ACCOUNT: &str = "secrets/kubernetes.io/serviceaccount";
 
@@ -44,8 +43,7 @@ impl Shoot {
     }
 
     pub fn stop(&mut self) {
-        self.stage.controller.signal("TERM");
-        self.stage.controller.until_exit();
+        self.stage.controller.end_by("TERM");
     }
 
     pub fn start(&mut self) {

@@ -5,7 +5,7 @@ use landfall::api::keys;
 use super::actuator::{self, zone};
 use super::autoscaler::{DISABLED, DISABLED_BY_MCM};
 use super::mcm;
-use super::shoot::{LEASE_NAME, Shoot};
+use super::shoot::Shoot;
 use crate::rig::*;
 
 const SCALE_UP_DISABLED: &str = "node.machine.sapcloud.io/scale-up-disabled";

@@ -100,7 +100,7 @@ fn nodes_that_join_or_leave_are_followed() {
     site.until("it has a new machine", |now| {
         now.get(MACHINE, &gone).is_none() && has_hosts(now, "web", "v1", 2)
     });
-    assert_eq!(site.since(&start).peak(selected), 0);
+    assert_eq!(site.since(&start).peak(State::selected), 0);
 
     site.create(host("old-1", "web", "v0"));
     assert_eq!(site.until_upgrading(1), ["old-1"]);
@@ -122,7 +122,7 @@ fn nodes_that_join_or_leave_are_followed() {
     assert!(
         site.now()
             .all(NODE)
-            .all(|node| !node.has_soft_taint() && is_selected(node) == (node.name() == "old-2"))
+            .all(|node| !node.has_soft_taint() && node.is_selected() == (node.name() == "old-2"))
     );
     let _controller = site.controller(&[]);
     site.label("old-2", "pool", "spare");

@@ -46,11 +46,11 @@ fn the_window_slides_and_unreachable_nodes_shrink_it() {
         pool["status"]["observedGeneration"] == pool["metadata"]["generation"]
     });
     site.set_ready("web-14", "True");
-    site.upgrade_until("the window is empty", |now| selected(now) == 0);
+    site.upgrade_until("the window is empty", |now| now.selected() == 0);
     site.until_waiting("web", "NodesUnreachable");
     site.landfall("status web").prints(3, &[&lost[..], &["nodes are down"]].concat());
     let history = site.since(&start);
-    assert_eq!((history.peak(selected), upgraded(&history, "v2").len()), (7, 8));
+    assert_eq!((history.peak(State::selected), upgraded(&history, "v2").len()), (7, 8));
 
     lost.iter().for_each(|node| site.set_ready(node, "True"));
     site.upgrade_until("all are upgraded", |now| has_hosts(now, "web", "v2", 14));
@@ -73,7 +73,7 @@ fn the_window_is_a_tenth_by_default_and_at_least_1_and_at_most_50() {
     let history = site.since(&start);
     for (pool, .., window) in pools {
         let in_progress = |now: &State| {
-            now.all(NODE).filter(|it| it.label("pool") == Some(pool) && is_selected(it)).count()
+            now.all(NODE).filter(|it| it.label("pool") == Some(pool) && it.is_selected()).count()
         };
         assert_eq!(history.peak(in_progress), window, "{pool}");
     }
@@ -122,9 +122,9 @@ fn the_control_plane_goes_first_and_singly_and_its_failure_stops_everything() {
     let order = upgraded(&history, "v2");
     assert!(order.len() == 7 && order[..4].iter().all(|node| core.contains(&&**node)), "{order:?}");
     history.assert_always("a control-plane node is upgraded alone", |now| {
-        selected(now) == 1 || core.iter().all(|node| !is_selected(now.get(NODE, node).unwrap()))
+        now.selected() == 1 || core.iter().all(|node| !now.get(NODE, node).unwrap().is_selected())
     });
-    assert_eq!(history.peak(selected), 3);
+    assert_eq!(history.peak(State::selected), 3);
 }
 
 #[test]
@@ -184,7 +184,7 @@ fn failed_nodes_keep_their_places_until_a_retry_or_a_rollback() {
     site.landfall("retry web").prints(0, &["again"]);
     site.upgrade_until("all are upgraded", |now| has_hosts(now, "web", "v3", 5));
     site.landfall("status web --timeout=90s").prints(0, &["web: Complete"]);
-    assert_eq!(site.since(&start).peak(selected), 2);
+    assert_eq!(site.since(&start).peak(State::selected), 2);
 }
 
 #[test]

@@ -32,6 +32,9 @@ pub const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet");
 pub const BUDGET: Kind = Kind("policy/v1", "PodDisruptionBudget");
 pub const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease");
 
+/// The controller's.
+pub const LEASE_NAME: &str = "machine-controller-manager";
+
 const CLUSTER_SCOPED: [&str; 4] =
     ["CustomResourceDefinition", "Node", "PersistentVolume", "VolumeAttachment"];
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{BUDGET, CLASS, DAEMON_SET, Kind, MACHINE, POD, POOL, SET, WORKLOAD};
+use super::{BUDGET, CLASS, DAEMON_SET, Kind, MACHINE, Object, POD, POOL, SET, WORKLOAD};
 
 /// Chainable changes to a manifest.
 pub trait Manifest: Sized {
@@ -110,4 +110,12 @@ pub fn daemon_set(app: &str) -> Value {
 /// A disruption budget for the pods of `app`, with its name. `limit` is `minAvailable` or `maxUnavailable`.
 pub fn budget(app: &str, limit: &str, pods: usize) -> Value {
     manifest(BUDGET, app).with("spec.selector.matchLabels.app", app).with(&format!("spec.{limit}"), pods)
+}
+
+/// The `ownerReferences` of a child.
+pub fn owned_by(owner: &Object) -> Value {
+    json!([{
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid(),
+        "controller": true, "blockOwnerDeletion": true,
+    }])
 }

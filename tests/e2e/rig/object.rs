@@ -104,6 +104,11 @@ impl Object {
         self["spec"]["unschedulable"] == true
     }
 
+    /// For an update in place.
+    pub fn is_selected(&self) -> bool {
+        self.label(keys::SELECTED_FOR_UPDATE).is_some()
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.items("/spec/taints").iter().any(|taint| taint["key"] == key)
     }

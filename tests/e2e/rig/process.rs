@@ -65,10 +65,15 @@ impl Process {
         poll(PATIENCE, || self.child.try_wait().unwrap()).expect("the process does not exit")
     }
 
+    /// Sends a signal that ends it, and waits until it has.
+    pub fn end_by(&mut self, signal: &str) -> ExitStatus {
+        self.signal(signal);
+        self.until_exit()
+    }
+
     /// Asks for a clean shutdown, and expects one.
     pub fn stop(mut self) {
-        self.signal("TERM");
-        assert!(self.until_exit().success());
+        assert!(self.end_by("TERM").success());
     }
 
     /// A crash: the process gets no chance to tidy up.

@@ -51,6 +51,15 @@ impl State {
         self.all(POD).filter(|pod| pod.node() == node).collect()
     }
 
+    pub fn ready_pods(&self) -> usize {
+        self.all(POD).filter(|pod| pod.is_ready()).count()
+    }
+
+    /// How many nodes are selected for an update in place.
+    pub fn selected(&self) -> usize {
+        self.all(NODE).filter(|node| node.is_selected()).count()
+    }
+
     /// Whether the app has this many pods, all of them ready.
     pub fn runs(&self, app: &str, replicas: usize) -> bool {
         let pods = self.pods_of(app);
