@@ -143,11 +143,7 @@ fn a_daemon_set_that_has_a_pod_to_update_lowers_it() {
     let mut sim = pool_with(12);
     sim.server.create(Kind::DaemonSet, daemon_set(json!({})));
     let mut sim = fenced(sim);
-    sim.server.merge(
-        Kind::DaemonSet,
-        "agent",
-        &json!({"metadata": {"annotations": {keys::DAEMON_SET_GENERATION: "2"}}}),
-    );
+    sim.annotate(Kind::DaemonSet, "agent", keys::DAEMON_SET_GENERATION, "2");
     sim.run_for(1);
     assert!(sim.fenced().is_empty());
 }

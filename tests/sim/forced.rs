@@ -18,11 +18,7 @@ fn never_joined() -> Sim {
 
 fn go_dark(sim: &mut Sim, machines: &[&str], status: &str, phase: &str) {
     for machine in machines {
-        sim.server.merge(
-            Kind::Node,
-            machine,
-            &json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}),
-        );
+        sim.set_ready(machine, status);
         set_phase(&mut sim.server, machine, phase);
     }
 }
@@ -49,7 +45,7 @@ fn a_set_that_serves_nothing_goes_at_once() {
 #[test]
 fn a_closed_window_does_not_keep_it() {
     let mut sim = never_joined();
-    sim.edit(json!({"metadata": {"annotations": {"landfall.dev/policy": CLOSED}}}));
+    sim.set_policy(CLOSED);
     sim.set_class("b");
     sim.run_for(90);
     assert_eq!(sim.machines(), ["b4", "b5", "b6"]);
@@ -122,7 +118,7 @@ fn each_set_is_judged_by_itself() {
     let mut sim = Sim::pool(2, 2, 0);
     sim.set_class("broken");
     sim.run_for(5);
-    sim.edit(json!({"metadata": {"annotations": {"landfall.dev/policy": CLOSED}}}));
+    sim.set_policy(CLOSED);
     sim.set_class("b");
     sim.run_for(200);
     assert_eq!(sim.transcript.all("delete"), ["broken3", "broken4"]);

@@ -54,7 +54,7 @@ fn the_annotation_thaws_once() {
     for kind in [Kind::Deployment, Kind::Set] {
         let mut sim = leaking();
         let target = name(sim.server.all(kind).next().unwrap()).to_owned();
-        sim.server.merge(kind, &target, &json!({"metadata": {"annotations": {keys::UNFREEZE: "True"}}}));
+        sim.annotate(kind, &target, keys::UNFREEZE, "True");
         sim.run_for(70);
         assert_eq!((sim.machines(), is_frozen(&sim)), (vec!["a5"], false));
         assert!(sim.server.get(kind, &target).unwrap()["metadata"]["annotations"][keys::UNFREEZE].is_null());

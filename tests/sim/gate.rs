@@ -4,7 +4,7 @@ use landfall::model::Kind;
 use landfall::plan::Steering;
 use serde_json::json;
 
-use crate::model::{App, Sim, class_of, name, set_phase, with_every_crash};
+use crate::model::{App, Sim, name, set_phase, with_every_crash};
 
 const APPS: [&str; 4] = ["one", "two", "three", "four"];
 
@@ -31,10 +31,6 @@ fn cure(sim: &mut Sim) {
     for node in sim.server.list(Kind::Node) {
         sim.server.merge(Kind::Node, name(&node), &json!({"metadata": {"labels": {"class": "cured"}}}));
     }
-}
-
-fn wanted_class(sim: &Sim) -> &str {
-    class_of(&sim.web()["spec"]["template"])
 }
 
 #[test]
@@ -294,18 +290,18 @@ fn an_automatic_rollback_happens_once_and_never_flaps() {
     let prepare = || pool().with_policy("default", json!({"gateTimeout": "1m", "onFailure": "Rollback"}));
     with_every_crash(prepare, |sim| {
         sim.set_class("sick");
-        sim.run_until(|sim| wanted_class(sim) == "a");
+        sim.run_until(|sim| sim.wanted_class() == "a");
         sim.settle();
         assert_eq!((sim.machines(), sim.unready_pods()), (vec!["a1", "a2", "a3", "a4"], 0));
     });
 
     let mut sim = prepare().with_spec(json!({"revisionHistoryLimit": 0}));
     sim.set_class("sick");
-    sim.run_until(|sim| wanted_class(sim) == "a");
+    sim.run_until(|sim| sim.wanted_class() == "a");
     sim.settle();
     halt(&mut sim);
     sim.run_for(300);
-    assert_eq!(wanted_class(&sim), "sick");
+    assert_eq!(sim.wanted_class(), "sick");
     assert_eq!(sim.events("AutomaticRollback"), ["Revision 2 has failed. Rolled back to revision 1."]);
 }
 

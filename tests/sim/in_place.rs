@@ -286,11 +286,7 @@ fn a_failure_in_the_control_plane_stops_every_pool() {
     sim.label("a2", CONTROL_PLANE, "");
     sim.label("a2", "cursed", "yes");
     sim.set_class("b");
-    sim.server.merge(
-        Kind::Deployment,
-        "workers",
-        &json!({"spec": {"template": {"spec": {"class": {"name": "b"}}}}}),
-    );
+    sim.set_class_of("workers", "b");
     sim.run_for(300);
     assert_eq!(sim.versions(), ["a", "half", "a", "a"]);
     assert_eq!(sim.condition("Progressing")["reason"], "InPlaceUpdateFailed");
@@ -515,11 +511,7 @@ fn a_control_plane_pool_with_a_failed_node_keeps_its_turn_for_the_fix() {
     ["a1", "a2"].iter().for_each(|node| sim.label(node, CONTROL_PLANE, ""));
     sim.set_class("broken");
     sim.run_for(5);
-    sim.server.merge(
-        Kind::Deployment,
-        "etcd",
-        &json!({"spec": {"template": {"spec": {"class": {"name": "b"}}}}}),
-    );
+    sim.set_class_of("etcd", "b");
     sim.run_for(100);
     assert_eq!(sim.versions(), ["half", "a"]);
     sim.set_class("b");

@@ -14,10 +14,6 @@ fn for_web(mut spec: Value) -> Value {
     spec
 }
 
-fn annotate(sim: &mut Sim, policy: &str) {
-    sim.edit(json!({"metadata": {"annotations": {keys::POLICY: policy}}}));
-}
-
 /// How many machines are created and deleted at once when the template changes.
 fn first_wave(mut sim: Sim) -> (usize, usize) {
     sim.set_class("b");
@@ -31,7 +27,7 @@ fn each_layer_overrides_the_one_below_field_by_field() {
     let selected = || default().with_policy("web", for_web(json!({"maxSurge": "30%"})));
     let annotated = || {
         let mut sim = selected();
-        annotate(&mut sim, "maxUnavailable: 1");
+        sim.set_policy("maxUnavailable: 1");
         sim
     };
     let other = json!({"selector": {"matchLabels": {"name": "other"}}, "maxSurge": 1});
@@ -53,7 +49,7 @@ fn an_annotation_reads_the_same_however_it_is_typed() {
         "\u{feff}---\r\n# no taints\r\nsteering: Off # at all\r\ngateTimeout: 1h30m\r\n",
     ] {
         let mut sim = Sim::pool(1, 1, 0).with_options(|it| it.steering = landfall::plan::Steering::Fence);
-        annotate(&mut sim, policy);
+        sim.set_policy(policy);
         sim.set_class("broken");
         sim.run_for(3);
         assert_eq!((sim.waits_for(), sim.tainted()), ("MachinesStarting", vec![]), "{}", sim.waiting());
@@ -82,7 +78,7 @@ fn a_bad_annotation_holds_the_rollout_and_names_the_field() {
     ]
     .map(|policy| {
         let mut sim = Sim::pool(1, 1, 0);
-        annotate(&mut sim, policy);
+        sim.set_policy(policy);
         sim.set_class("b");
         sim.scale(2);
         sim.settle();
@@ -117,7 +113,7 @@ fn two_policies_that_conflict_hold_the_rollout_until_a_stronger_one_decides() {
     sim.set_class("b");
     sim.settle();
     assert_snapshot!(sim.waiting(), @"No rollout runs until its policy is mended: RolloutPolicy one and RolloutPolicy two set order differently.");
-    annotate(&mut sim, "order: 3");
+    sim.set_policy("order: 3");
     sim.settle();
     assert_eq!(sim.machines(), ["b2"]);
 }
@@ -132,9 +128,9 @@ fn a_pool_that_is_switched_off_is_outdated_unmarked_and_still_scales() {
     assert_eq!(sim.condition("Progressing")["reason"], "DeploymentPaused");
     assert!(sim.notices.iter().all(|notice| !notice.warning));
 
-    annotate(&mut sim, "rolling: true");
+    sim.set_policy("rolling: true");
     sim.run_for(65);
-    annotate(&mut sim, "");
+    sim.set_policy("");
     sim.settle();
     assert_eq!(sim.machines(), ["a2", "a3", "b4"]);
 }

@@ -7,10 +7,6 @@ use serde_json::json;
 
 use crate::model::{Sim, name, set_phase};
 
-fn annotate(sim: &mut Sim, kind: Kind, name: &str, key: &str, value: &str) {
-    sim.server.merge(kind, name, &json!({"metadata": {"annotations": {key: value}}}));
-}
-
 fn fail(sim: &mut Sim, machine: &str) {
     let failure = json!({"type": "HealthCheck", "state": "Failed"});
     sim.server.merge(Kind::Machine, machine, &json!({"status": {"lastOperation": failure}}));
@@ -26,14 +22,14 @@ fn preserve_for(sim: &mut Sim, machine: &str, seconds: i64) {
         &json!({"status": {"currentStatus": {"preserveExpiryTime": expiry}}}),
     );
     for key in [keys::SCALE_DOWN_DISABLED, keys::SCALE_DOWN_DISABLED_BY_US] {
-        annotate(sim, Kind::Node, machine, key, "true");
+        sim.annotate(Kind::Node, machine, key, "true");
     }
 }
 
 #[test]
 fn a_failed_machine_stays_unreplaced_and_unreported_until_its_time_is_up() {
     let mut sim = Sim::pool(2, 1, 0);
-    annotate(&mut sim, Kind::Machine, "a1", keys::PRESERVE, "when-failed");
+    sim.annotate(Kind::Machine, "a1", keys::PRESERVE, "when-failed");
     fail(&mut sim, "a1");
     sim.run_for(5);
     preserve_for(&mut sim, "a1", 100);
@@ -75,9 +71,9 @@ fn the_nodes_wish_wins_and_so_does_its_removal() {
         ("yes", "", "", false),
     ] {
         let mut sim = Sim::pool(1, 1, 0);
-        annotate(&mut sim, Kind::Machine, "a1", keys::PRESERVE, on_machine);
-        annotate(&mut sim, Kind::Machine, "a1", keys::PRESERVE_FROM_NODE, came_from_node);
-        annotate(&mut sim, Kind::Node, "a1", keys::PRESERVE, on_node);
+        sim.annotate(Kind::Machine, "a1", keys::PRESERVE, on_machine);
+        sim.annotate(Kind::Machine, "a1", keys::PRESERVE_FROM_NODE, came_from_node);
+        sim.annotate(Kind::Node, "a1", keys::PRESERVE, on_node);
         fail(&mut sim, "a1");
         sim.run_for(5);
         assert_eq!(sim.machines() == ["a1"], stays, "{on_machine:?} {on_node:?} {came_from_node:?}");
@@ -87,7 +83,7 @@ fn the_nodes_wish_wins_and_so_does_its_removal() {
 #[test]
 fn a_wish_on_a_node_is_not_lost_while_nodes_cannot_be_read() {
     let mut sim = Sim::pool(1, 1, 0);
-    annotate(&mut sim, Kind::Machine, "a1", keys::PRESERVE_FROM_NODE, "when-failed");
+    sim.annotate(Kind::Machine, "a1", keys::PRESERVE_FROM_NODE, "when-failed");
     sim.set_unreachable(Kind::Node, true);
     fail(&mut sim, "a1");
     sim.run_for(5);
@@ -101,7 +97,7 @@ fn no_more_machines_are_preserved_unasked_than_the_pool_allows() {
         sim.scale(replicas);
         sim.settle();
     }
-    annotate(&mut sim, Kind::Machine, "a4", keys::PRESERVE, "false");
+    sim.annotate(Kind::Machine, "a4", keys::PRESERVE, "false");
     ["a1", "a2", "a3", "a4"].iter().for_each(|machine| fail(&mut sim, machine));
     sim.run_for(100);
     let automatic = |sim: &Sim| {
@@ -122,7 +118,7 @@ fn no_more_machines_are_preserved_unasked_than_the_pool_allows() {
 fn a_scale_down_takes_preserved_machines_last_and_those_asked_for_last_of_all() {
     let mut sim = Sim::pool(4, 1, 0).with_spec(json!({"autoPreserveFailedMachineMax": 1}));
     for (machine, wish, seconds) in [("a1", "now", 900), ("a2", "now", 800), ("a3", "auto-preserved", 1000)] {
-        annotate(&mut sim, Kind::Machine, machine, keys::PRESERVE, wish);
+        sim.annotate(Kind::Machine, machine, keys::PRESERVE, wish);
         preserve_for(&mut sim, machine, seconds);
     }
     for replicas in (0..4).rev() {

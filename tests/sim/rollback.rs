@@ -3,7 +3,7 @@ use landfall::api::keys;
 use landfall::model::Kind;
 use serde_json::json;
 
-use crate::model::{Sim, class_of, with_every_crash};
+use crate::model::{Sim, with_every_crash};
 
 const WAYS: [fn(&mut Sim); 4] = [
     |sim| sim.roll_back_to("previous"),
@@ -19,10 +19,6 @@ fn half_way() -> Sim {
     sim.run_until(|sim| sim.machines() == ["a2", "a3", "b4", "b5"]);
     sim.begin();
     sim
-}
-
-fn wanted_class(sim: &Sim) -> &str {
-    class_of(&sim.web()["spec"]["template"])
 }
 
 #[test]
@@ -83,7 +79,7 @@ fn two_requests_at_once_are_one_rollback() {
     sim.roll_back_to("previous");
     sim.edit(json!({"spec": {"rollbackTo": {}}}));
     sim.settle();
-    assert_eq!(wanted_class(&sim), "a");
+    assert_eq!(sim.wanted_class(), "a");
 }
 
 #[test]
@@ -95,7 +91,7 @@ fn previous_is_what_runs_when_the_template_has_no_set_yet() {
     sim.set_class("c");
     sim.roll_back_to("previous");
     sim.settle();
-    assert_eq!(wanted_class(&sim), "b");
+    assert_eq!(sim.wanted_class(), "b");
 }
 
 #[test]

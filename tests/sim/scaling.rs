@@ -100,7 +100,7 @@ fn a_scale_down_takes_low_priority_then_unhealthy_then_old_machines() {
     let mut sim = Sim::pool(3, 1, 0);
     sim.scale(4);
     sim.settle();
-    sim.server.merge(Kind::Machine, "a4", &json!({"metadata": {"annotations": {keys::PRIORITY: "1"}}}));
+    sim.annotate(Kind::Machine, "a4", keys::PRIORITY, "1");
     set_phase(&mut sim.server, "a3", "Unknown");
     sim.scale(1);
     sim.settle();
@@ -113,11 +113,7 @@ fn the_machine_that_the_autoscaler_names_goes_and_no_other() {
         with_every_crash(
             || Sim::pool(3, 1, 0),
             |sim| {
-                sim.server.merge(
-                    Kind::Machine,
-                    "a1",
-                    &json!({"metadata": {"annotations": {keys::PRIORITY: "1"}}}),
-                );
+                sim.annotate(Kind::Machine, "a1", keys::PRIORITY, "1");
                 sim.edit(json!({"metadata": {"annotations": {keys::TRIGGER_DELETION: list}}, "spec": {"replicas": 2}}));
                 sim.settle();
                 assert_eq!(sim.machines(), ["a1", "a2"]);

@@ -5,14 +5,6 @@ use serde_json::{Value, json};
 
 use crate::model::{App, Sim, deployment, is_deleting, name, with_every_crash};
 
-fn set_class(sim: &mut Sim, pool: &str, class: &str) {
-    sim.server.merge(
-        Kind::Deployment,
-        pool,
-        &json!({"spec": {"template": {"spec": {"class": {"name": class}}}}}),
-    );
-}
-
 fn with_policy(mut pool: Value, policy: &str) -> Value {
     pool["metadata"]["annotations"][keys::POLICY] = policy.into();
     pool
@@ -22,11 +14,7 @@ fn with_policy(mut pool: Value, policy: &str) -> Value {
 fn cluster(policy: &str) -> Sim {
     let mut sim = Sim::pool(2, 1, 0).with_pool(with_policy(deployment("masters", 2, 2, 2), policy));
     for node in ["a3", "a4"] {
-        sim.server.merge(
-            Kind::Node,
-            node,
-            &json!({"metadata": {"labels": {"node-role.kubernetes.io/etcd": ""}}}),
-        );
+        sim.label(node, "node-role.kubernetes.io/etcd", "");
     }
     sim.settle();
     sim.begin();
@@ -39,7 +27,7 @@ fn the_control_plane_goes_first_and_one_machine_at_a_time() {
         || cluster("order: 9"),
         |sim| {
             sim.set_class("b");
-            set_class(sim, "masters", "c");
+            sim.set_class_of("masters", "c");
             sim.run_for(5);
             assert_eq!(sim.waiting(), "Waiting for its turn, behind pool masters.");
             assert_eq!(sim.tainted(), ["a1", "a2", "a3", "a4"]);
@@ -69,7 +57,7 @@ fn the_control_plane_goes_first_and_one_machine_at_a_time() {
 fn workers_keep_waiting_while_the_control_planes_nodes_cannot_be_read() {
     let mut sim = cluster("");
     sim.set_class("b");
-    set_class(&mut sim, "masters", "c");
+    sim.set_class_of("masters", "c");
     sim.run_for(5);
     sim.set_unreachable(Kind::Node, true);
     sim.restart();
@@ -83,16 +71,12 @@ fn a_failure_in_the_control_plane_holds_the_workers_until_a_person_has_looked() 
         let sim = cluster(&format!("{{gateTimeout: 1m, onFailure: {on_failure}}}"));
         let mut sim = sim.with(App::new("app", 8));
         sim.set_class("b");
-        set_class(&mut sim, "masters", "sick");
+        sim.set_class_of("masters", "sick");
         sim.run_for(600);
         assert_eq!((sim.waits_for(), sim.transcript.all("create")), ("Queued", vec!["sick5"]));
 
-        set_class(&mut sim, "masters", "a");
-        sim.server.merge(
-            Kind::Deployment,
-            "masters",
-            &json!({"metadata": {"annotations": {keys::RESUME: "now"}}}),
-        );
+        sim.set_class_of("masters", "a");
+        sim.annotate(Kind::Deployment, "masters", keys::RESUME, "now");
         sim.settle();
         assert_eq!(sim.machines(), ["a3", "a4", "b6", "b7"]);
     }
@@ -103,7 +87,7 @@ fn pools_go_by_their_order_and_one_that_is_switched_off_holds_none() {
     let mut sim = Sim::pool(1, 1, 0)
         .with_pool(with_policy(deployment("early", 1, 1, 0), "order: -1"))
         .with_pool(with_policy(deployment("off", 1, 1, 0), "{order: -2, rolling: false}"));
-    ["web", "early", "off"].iter().for_each(|pool| set_class(&mut sim, pool, "b"));
+    ["web", "early", "off"].iter().for_each(|pool| sim.set_class_of(pool, "b"));
     sim.settle();
     assert_eq!(sim.transcript.all("delete"), ["a2", "a1"]);
 }
@@ -113,7 +97,7 @@ fn zones_roll_at_once_by_default_and_one_at_a_time_under_a_limit() {
     let zones =
         || Sim::pool(1, 0, 0).with_pool(deployment("east", 1, 0, 0)).with_pool(deployment("west", 1, 0, 1));
     let most_down = |sim: &mut Sim| {
-        ["web", "east", "west"].iter().for_each(|pool| set_class(sim, pool, "b"));
+        ["web", "east", "west"].iter().for_each(|pool| sim.set_class_of(pool, "b"));
         let mut most = 0;
         while sim.server.all(Kind::Machine).any(|machine| name(machine).starts_with('a')) {
             sim.run_for(1);
@@ -147,7 +131,7 @@ fn a_pool_that_has_begun_keeps_its_turn() {
         .with_policy("default", json!({"maxPoolsDraining": 1}));
     sim.set_class("b");
     sim.run_for(20);
-    set_class(&mut sim, "east", "b");
+    sim.set_class_of("east", "b");
     sim.settle();
     assert_eq!(sim.transcript.all("delete"), ["a1", "a2", "a3"]);
     assert!(sim.transcript.lines("delete").last().unwrap().second >= 140, "the last new machine is up first");
@@ -157,7 +141,7 @@ fn a_pool_that_has_begun_keeps_its_turn() {
 fn a_pool_waits_a_moment_for_the_taints_of_another_and_no_longer() {
     let mut sim = Sim::pool(2, 0, 1).with_pool(deployment("east", 2, 1, 0));
     sim.faults.denied = Some(|write| (write.kind, &*write.name) == (Kind::Node, "a4"));
-    ["web", "east"].iter().for_each(|pool| set_class(&mut sim, pool, "b"));
+    ["web", "east"].iter().for_each(|pool| sim.set_class_of(pool, "b"));
     sim.run_for(9);
     assert!(sim.transcript.all("delete").is_empty());
     sim.run_for(5);
@@ -171,7 +155,7 @@ fn a_landing_on_an_old_node_of_another_pool_counts_as_outdated() {
         .with_pool(deployment("east", 1, 1, 0))
         .with(app)
         .with_options(|it| it.move_ahead = false);
-    set_class(&mut sim, "east", "broken");
+    sim.set_class_of("east", "broken");
     sim.set_class("b");
     sim.run_for(90);
     assert!(sim.events("RolloutComplete")[0].contains("on current nodes: 0, on outdated nodes: 1."));
@@ -182,7 +166,7 @@ fn a_zone_that_rolls_itself_back_is_mended_first_and_the_next_does_not_try() {
     let policy = json!({"maxPoolsDraining": 1, "gateTimeout": "1m", "onFailure": "Rollback"});
     let sim = Sim::pool(2, 1, 0).with_pool(deployment("west", 2, 0, 1)).with(App::new("app", 8));
     let mut sim = sim.with_policy("default", policy);
-    ["web", "west"].iter().for_each(|pool| set_class(&mut sim, pool, "sick"));
+    ["web", "west"].iter().for_each(|pool| sim.set_class_of(pool, "sick"));
     sim.run_for(600);
     assert_eq!((sim.machines(), sim.unready_pods()), (vec!["a1", "a2", "a3", "a4"], 0));
 }

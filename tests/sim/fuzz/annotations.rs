@@ -2,7 +2,6 @@
 
 use landfall::api::keys;
 use landfall::model::Kind;
-use serde_json::json;
 
 use super::documents::{POLICIES, RECORD};
 use super::{Input, damage, for_each_case, pick};
@@ -45,7 +44,7 @@ fn no_annotation_breaks_an_invariant_or_holds_up_another_pool() {
             let (object, text) = (rng.choice(sim.server.list(kind)).unwrap(), damage(rng, good));
             inputs += &format!("{} {key}: {text}\n", name(&object));
             let _input = Input(&inputs);
-            sim.server.merge(kind, name(&object), &json!({"metadata": {"annotations": {key: text}}}));
+            sim.annotate(kind, name(&object), key, &text);
             sim.run_for(3);
         }
         let _input = Input(&inputs);
@@ -62,7 +61,7 @@ fn no_order_on_a_node_breaks_an_invariant_or_holds_up_another_pool() {
         let order = text(&sim.server.get(Kind::Node, "a1").unwrap()["metadata"]["annotations"][keys::UPDATE]);
         let order = damage(rng, order);
         let _input = Input(&order);
-        sim.server.merge(Kind::Node, "a1", &json!({"metadata": {"annotations": {keys::UPDATE: order}}}));
+        sim.annotate(Kind::Node, "a1", keys::UPDATE, &order);
         sim.run_for(40);
         assert_another_pool_comes_up(&mut sim);
     });

@@ -102,6 +102,10 @@ impl Sim {
         self.server.merge(Kind::Node, node, &json!({"metadata": {"labels": {key: value}}}));
     }
 
+    pub fn annotate(&mut self, kind: Kind, name: &str, key: &str, value: &str) {
+        self.server.merge(kind, name, &json!({"metadata": {"annotations": {key: value}}}));
+    }
+
     pub fn set_ready(&mut self, node: &str, status: &str) {
         set_condition(&mut self.server, node, json!({"type": "Ready", "status": status}));
     }
@@ -144,10 +148,19 @@ impl Sim {
     }
 
     pub fn set_class(&mut self, class: &str) {
-        self.act(
-            format!("class {class}"),
-            &json!({"spec": {"template": {"spec": {"class": {"name": class}}}}}),
-        );
+        self.narrate(format!("class {class}"));
+        self.set_class_of("web", class);
+    }
+
+    /// For any pool, and with no line in the transcript.
+    pub fn set_class_of(&mut self, pool: &str, class: &str) {
+        let patch = json!({"spec": {"template": {"spec": {"class": {"name": class}}}}});
+        self.server.merge(Kind::Deployment, pool, &patch);
+    }
+
+    /// Sets the pool's own rules, as YAML.
+    pub fn set_policy(&mut self, rules: &str) {
+        self.edit(json!({"metadata": {"annotations": {keys::POLICY: rules}}}));
     }
 
     pub fn scale(&mut self, replicas: usize) {
@@ -172,6 +185,10 @@ impl Sim {
 
     pub fn web(&self) -> &Value {
         self.server.get(Kind::Deployment, "web").expect("the pool exists")
+    }
+
+    pub fn wanted_class(&self) -> &str {
+        class_of(&self.web()["spec"]["template"])
     }
 
     /// The set of a class.

@@ -51,10 +51,9 @@ impl Story<'_> {
     /// No machine of the class "broken" joins, no pod starts on one of "sick", and "misspelt" does not exist.
     fn change_the_template(&mut self) {
         let class = pick(self.rng, &["a", "a", "b", "b", "b", "c", "broken", "sick", "misspelt"]);
-        let template = json!({"spec": {"template": {"spec": {"class": {"name": class}}}}});
         if self.sim.server.get(Kind::Deployment, "api").is_some() && self.rng.bool() {
             self.sim.narrate(format!("class {class} for api"));
-            self.sim.server.merge(Kind::Deployment, "api", &template);
+            self.sim.set_class_of("api", class);
         }
         self.sim.set_class(class);
     }
