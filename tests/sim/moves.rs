@@ -176,10 +176,10 @@ fn a_pod_that_prefers_to_be_apart_moves_ahead_only_to_a_node_without_a_sibling()
 fn at_most_one_waves_pods_are_in_motion() {
     let mut sim = Sim::pool(6, 1, 0).with(App { start_seconds: 100, ..App::new("app", 12) });
     sim.set_class("b");
-    while sim.has_node("a6") {
-        sim.run_for(1);
+    sim.run_until(|sim| {
         assert!(sim.unready_pods() <= 2, "{} pods are down", sim.unready_pods());
-    }
+        !sim.has_node("a6")
+    });
 }
 
 #[test]

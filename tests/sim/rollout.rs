@@ -185,14 +185,17 @@ fn a_misspelt_class_costs_no_machine() {
 fn the_status_never_shows_an_unfinished_rollout_as_done() {
     let mut sim = Sim::pool(2, 1, 0);
     sim.set_class("b");
-    while sim.has_node("a2") {
+    sim.run_until(|sim| {
+        if !sim.has_node("a2") {
+            return true;
+        }
         let status = &sim.web()["status"];
         if status["observedGeneration"] == sim.web()["metadata"]["generation"] {
             assert_ne!(sim.condition("Progressing")["reason"], "NewMachineSetAvailable");
             assert_ne!(status["updatedReplicas"], status["replicas"]);
         }
-        sim.run_for(1);
-    }
+        false
+    });
     sim.settle();
     for count in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
         assert_eq!(sim.web()["status"][count], 2, "{count}");

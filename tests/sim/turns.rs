@@ -99,10 +99,10 @@ fn zones_roll_at_once_by_default_and_one_at_a_time_under_a_limit() {
     let most_down = |sim: &mut Sim| {
         ["web", "east", "west"].iter().for_each(|pool| sim.set_class_of(pool, "b"));
         let mut most = 0;
-        while sim.server.all(Kind::Machine).any(|machine| name(machine).starts_with('a')) {
-            sim.run_for(1);
+        sim.run_until(|sim| {
             most = most.max(sim.server.all(Kind::Machine).filter(|machine| is_deleting(machine)).count());
-        }
+            !sim.server.all(Kind::Machine).any(|machine| name(machine).starts_with('a'))
+        });
         sim.settle();
         most
     };

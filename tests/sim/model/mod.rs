@@ -96,7 +96,7 @@ impl Sim {
     }
 
     #[track_caller]
-    pub fn run_until(&mut self, holds: impl Fn(&Self) -> bool) {
+    pub fn run_until(&mut self, mut holds: impl FnMut(&Self) -> bool) {
         self.wake_the_world();
         for _ in 0..LONGEST_STORY_SECONDS {
             if holds(self) {
