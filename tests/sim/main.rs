@@ -1,7 +1,9 @@
 //! The controller's engine against a model cluster, with the invariants checked after every write.
 
 mod bad_input;
+mod canary;
 mod defects;
+mod failures;
 mod faults;
 mod fence;
 mod forced;
