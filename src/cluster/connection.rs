@@ -90,11 +90,15 @@ impl Cluster {
             Some(token) => token.sign(request),
             None => request,
         });
-        let (requests, pace) = (Requests::default(), Pace::new(quota.allow_burst(rate.burst)));
+        let requests = Requests::default();
         let client =
             ClientBuilder::try_from(config).map_err(Error::from)?.with_layer(&sign).with_layer(&requests);
-        let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-        Ok(Self { client: pace.around(client.build()), requests, pace, in_flight })
+        Ok(Self::around(client.build(), requests, quota.allow_burst(rate.burst)))
+    }
+
+    pub(super) fn around(client: Client, requests: Requests, quota: Quota) -> Self {
+        let (pace, in_flight) = (Pace::new(quota), Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
+        Self { client: pace.around(client), requests, pace, in_flight }
     }
 
     /// Runs one request in its turn.

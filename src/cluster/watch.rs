@@ -165,3 +165,68 @@ fn cause(error: watcher::Error) -> String {
         other => other.to_string(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use k8s_openapi::api::core::v1::Node;
+    use kube::Client;
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    /// Its server answers requests with these codes in turn, and then hangs. It lists one node.
+    fn api(codes: &'static [u16]) -> Api<Node> {
+        let mut codes = codes.iter().copied();
+        let server = tower::service_fn(move |_| {
+            let code = codes.next();
+            async move {
+                let body = match code {
+                    Some(200) => json!({"metadata": {"resourceVersion": "1"}, "items": [{}]}),
+                    Some(code) => json!({"status": "Failure", "code": code, "message": "no"}),
+                    None => pending().await,
+                };
+                http::Response::builder()
+                    .status(code.unwrap())
+                    .body(Body::from(body.to_string().into_bytes()))
+            }
+        });
+        Api::all(Client::new(server, "default"))
+    }
+
+    /// What a watch reports in its first ten minutes, but for the start of each list.
+    async fn reports(watch: BoxStream<'static, Change<Node>>) -> Vec<&'static str> {
+        let name = async |change| match change {
+            Change::Listing => None,
+            Change::Put(_) => Some("put"),
+            Change::Removed(_) => Some("removed"),
+            Change::Listed => Some("listed"),
+            Change::Broken(_) => Some("broken"),
+        };
+        watch.take_until(sleep(Duration::from_mins(10))).filter_map(name).collect().await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_kind_that_is_forbidden_from_the_start_lists_as_empty_and_is_not_asked_for_again() {
+        assert_eq!(reports(watch_if_served(api(&[403, 200]))).await, ["listed"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_after_a_failure_is_doubted_three_times() {
+        let relents = reports(watch_if_served(api(&[500, 403, 403, 403, 200]))).await;
+        assert_eq!(relents[..6], ["broken", "broken", "broken", "broken", "put", "listed"]);
+        let insists = reports(watch_if_served(api(&[500, 403, 403, 403, 403, 200]))).await;
+        assert_eq!(insists, ["broken", "broken", "broken", "broken", "listed"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_hangs_is_reported_at_its_deadline() {
+        let (start, mut watch) = (Instant::now(), watch(api(&[])));
+        assert!(matches!(watch.next().await, Some(Change::Listing)));
+        let report = timeout(2 * PAGE_DEADLINE, watch.next()).await;
+        assert!(matches!(report, Ok(Some(Change::Broken(cause))) if cause == NO_ANSWER));
+        assert_eq!(start.elapsed(), PAGE_DEADLINE);
+    }
+}

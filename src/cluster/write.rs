@@ -132,3 +132,35 @@ async fn call(
         .call(async { cluster.client.request::<Reply>(request.map_err(kube::Error::BuildRequest)?).await });
     Ok(reply.await?.metadata)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+    use std::num::NonZeroU32;
+    use std::time::Duration;
+
+    use governor::Quota;
+    use kube::Client;
+    use kube::client::Body;
+    use tower::Layer;
+
+    use super::*;
+    use crate::cluster::Requests;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_whose_turn_has_not_come_by_its_deadline_is_not_sent() {
+        let server = tower::service_fn(|_| ready(http::Response::builder().body(Body::from(b"{}".to_vec()))));
+        let requests = Requests::default();
+        let client = Client::new(requests.layer(server), "default");
+        let two_turns = Quota::per_hour(NonZeroU32::MIN).allow_burst(2.try_into().unwrap());
+        let cluster = Cluster::around(client, requests, two_turns);
+        let (verb, kind, name) = (Verb::Delete, Kind::Node, "a".into());
+        let write = Write { verb, kind, namespace: None, name, body: Value::Null, owner: None };
+        let send_within = |seconds| write.send_by(&cluster, Instant::now() + Duration::from_secs(seconds));
+
+        assert!(send_within(0).await.is_none(), "it has a turn, but too late");
+        assert!(matches!(send_within(10).await, Some(Answer::Done { .. })));
+        assert!(send_within(10).await.is_none(), "the next turn is an hour away");
+        assert_eq!(cluster.requests.counts().into_values().sum::<u64>(), 1);
+    }
+}
