@@ -5,7 +5,7 @@ use landfall::cluster::{Verb, Write};
 use landfall::model::Kind;
 use serde_json::Value;
 
-use super::invariants::{class_of, is_available};
+use super::invariants::{class_of, is_available, owner};
 use super::server::{Server, is_deleting, is_ready, items, name, text};
 use super::updater::{HALF, is_host, is_selected, label};
 
@@ -59,10 +59,6 @@ pub fn after_write(server: &Server, write: &Write, before: &Value, pool: &Value)
         }
         _ => {}
     }
-}
-
-fn owner(machine: &Value) -> &str {
-    text(&machine["metadata"]["ownerReferences"][0]["name"])
 }
 
 fn check_selection(server: &Server, selected: &Value, pool: &Value) {

@@ -1,5 +1,6 @@
 //! What must hold whatever happens. It is read from the server alone, with none of the planner's logic.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use landfall::api::keys;
@@ -28,10 +29,22 @@ pub fn is_available(machine: &Value) -> bool {
     phase(machine) == "Running" && !is_deleting(machine)
 }
 
+pub fn owner(machine: &Value) -> &str {
+    text(&machine["metadata"]["ownerReferences"][0]["name"])
+}
+
+fn is_preserved(machine: &Value) -> bool {
+    let is_asked_for = machine["metadata"]["annotations"][keys::PRESERVE].is_string();
+    let has_its_time = machine["status"]["currentStatus"]["preserveExpiryTime"].is_string();
+    !is_deleting(machine) && (is_asked_for || has_its_time)
+}
+
 /// What the user had asked for when a write was planned. The controller's watches may have been behind.
 pub struct Intent {
     pools: Vec<Rc<Value>>,
     policy: Rc<Value>,
+    /// The `spec.replicas` of each set.
+    sizes: BTreeMap<String, usize>,
     steering: Steering,
 }
 
@@ -45,6 +58,12 @@ impl Intent {
                 .filter_map(|pool| known(Kind::Deployment, name(pool)))
                 .collect(),
             policy: known(Kind::Policy, "default").unwrap_or_default(),
+            sizes: snapshot
+                .caches
+                .sets
+                .iter()
+                .map(|set| (set.meta.name.to_string(), set.replicas()))
+                .collect(),
             steering: snapshot.options.steering,
         }
     }
@@ -104,7 +123,7 @@ impl<'a> Pool<'a> {
 
     /// The class of its set. A machine that is updated in place keeps the first one in its spec.
     fn revision_of(&self, machine: &'a Value) -> &'a str {
-        let set = self.server.get(Kind::Set, text(&machine["metadata"]["ownerReferences"][0]["name"]));
+        let set = self.server.get(Kind::Set, owner(machine));
         set.map_or(class_of(machine), |set| class_of(&set["spec"]["template"]))
     }
 
@@ -129,9 +148,10 @@ impl<'a> Pool<'a> {
             && !self.server.all(Kind::Set).any(is_deleting)
     }
 
-    fn is_too_large(&self) -> bool {
-        let live =
-            Vec::from_iter(self.machines().filter(|it| !is_deleting(it)).map(|it| self.revision_of(it)));
+    /// The machine counts whether or not it has been deleted.
+    fn is_too_large_with(&self, machine: &'a Value) -> bool {
+        let others = self.machines().filter(|it| !is_deleting(it) && name(it) != name(machine));
+        let live = Vec::from_iter(others.chain([machine]).map(|it| self.revision_of(it)));
         let is_mixed = live.iter().any(|revision| *revision != live[0]);
         live.len() > self.replicas + if is_mixed { self.surge } else { 0 } || self.replicas == 0
     }
@@ -145,7 +165,7 @@ pub fn before_write(server: &Server, write: &Write, intent: &Intent) {
     let displaces = match write.kind {
         Kind::Pod => write.verb == Verb::Evict && label(before, keys::RELEASED_HASH).is_empty(),
         Kind::Node => write.verb == Verb::MergePatch && !is_selected(before),
-        _ => pool.retires(write, before) && pool.is_old(before) && !pool.is_too_large(),
+        _ => pool.retires(write, before) && pool.is_old(before) && !pool.is_too_large_with(before),
     };
     let is_halted = |set: &Value| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt");
     if !displaces
@@ -179,30 +199,30 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, inten
     }
     let Some(pool) = intent.pool_of(server, write, before) else { return };
     let Some(before) = before else {
+        let is_going =
+            |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
         // No part of a bad spec applies. Each set is kept at the size that it last had.
         if pool.object["spec"]["revisionHistoryLimit"] == -1 {
-            return;
+            let set = owner(&write.body);
+            let kept = pool.machines().filter(|machine| owner(machine) == set && !is_going(machine)).count();
+            return assert!(kept <= intent.sizes[set], "{kept} machines are above the size of {set}");
         }
         // One that is being updated may have changed sets since the plan was made.
         let is_settled = |machine: &&Value| !server.get(Kind::Node, name(machine)).is_some_and(is_selected);
         let is_mixed =
             pool.machines().filter(is_settled).any(|it| pool.revision_of(it) != class_of(&write.body));
         let may_surge = is_mixed || !pool.machines().all(|machine| is_settled(&machine));
-        let is_going =
-            |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
         let counted = pool.machines().filter(|machine| is_mixed || !is_going(machine)).count();
         let ceiling = pool.replicas + if may_surge { pool.surge } else { 0 };
         assert!(counted <= ceiling, "{counted} machines are above the surge");
         return assert!(!(pool.recreates() && is_mixed), "Recreate waits for the old machines to go");
     };
     in_place_invariants::after_write(server, write, before, pool.object);
-    // A scale-down spares preserved machines at any cost.
-    let is_preserved = |machine: &Value| {
-        machine["metadata"]["annotations"][keys::PRESERVE].is_string()
-            || machine["status"]["currentStatus"]["preserveExpiryTime"].is_string()
-    };
-    if pool.retires(write, before) && !pool.machines().any(is_preserved) {
-        let available = pool.machines().filter(|machine| is_available(machine)).count();
+    if pool.retires(write, before) {
+        // A scale-down spares preserved machines at any cost. A rollout takes only old machines.
+        let is_scale_down = !pool.is_old(before) || pool.is_too_large_with(before);
+        let counts = |machine: &&Value| is_available(machine) || (is_scale_down && is_preserved(machine));
+        let available = pool.machines().filter(counts).count();
         let floor = pool.replicas.saturating_sub(pool.unavailable);
         assert!(available >= floor, "only {available} machines are left available");
     }
@@ -213,10 +233,8 @@ pub fn taints_are_recorded(server: &Server) {
     for node in
         server.all(Kind::Node).filter(|node| has_taint(node, keys::PREFER_NO_SCHEDULE) && !is_selected(node))
     {
-        let owner = server
-            .get(Kind::Machine, name(node))
-            .map(|it| text(&it["metadata"]["ownerReferences"][0]["name"]));
-        if let Some(set) = owner.and_then(|owner| server.get(Kind::Set, owner)) {
+        let machine = server.get(Kind::Machine, name(node));
+        if let Some(set) = machine.and_then(|machine| server.get(Kind::Set, owner(machine))) {
             assert_eq!(set["metadata"]["annotations"][keys::PREFER_NO_SCHEDULE], "True", "{}", name(node));
         }
     }
