@@ -129,6 +129,16 @@ fn a_scale_down_takes_preserved_machines_last_and_those_asked_for_last_of_all() 
 }
 
 #[test]
+fn a_preserved_failure_counts_as_available_in_a_scale_down() {
+    let mut sim = Sim::pool(2, 1, 0).with_spec(json!({"autoPreserveFailedMachineMax": 1}));
+    fail(&mut sim, "a1");
+    sim.run_for(5);
+    sim.scale(1);
+    sim.run_for(5);
+    assert_eq!(sim.machines(), ["a1"]);
+}
+
+#[test]
 fn an_old_preserved_machine_holds_no_rollout_and_a_new_one_is_named() {
     let mut sim = Sim::pool(2, 1, 0).with_spec(json!({"autoPreserveFailedMachineMax": 1}));
     fail(&mut sim, "a1");
