@@ -7,3 +7,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pub fn give_back() {
     mimalloc::collect(true);
 }
+
+/// Each thread allocates from pages of its own, so what `make` returns lies close together.
+pub fn on_fresh_pages<T: Send>(make: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(make).join().expect("a panic ends the process"))
+}

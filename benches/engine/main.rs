@@ -49,7 +49,7 @@ fn measure(shape: Shape) {
     };
     let mut world = World::new(shape);
     let (pods, before, replaced) = (world.pods(), resident(), shape.machines / shape.pools * shape.rolling);
-    (world.meter.passes, world.meter.reading, world.meter.objects) = Default::default();
+    (world.meter.passes, world.meter.reading, world.meter.objects, world.meter.tidying) = Default::default();
 
     world.roll();
     let mut has_relisted = false;
@@ -67,7 +67,8 @@ fn measure(shape: Shape) {
     let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
     let [median, slow, longest] =
         [50, 99, 100].map(|rank| milliseconds(meter.passes[(meter.passes.len() - 1) * rank / 100]));
-    let cpu = milliseconds(meter.reading + meter.passes.iter().sum::<Duration>()) / replaced as f64;
+    let cpu =
+        milliseconds(meter.reading + meter.tidying + meter.passes.iter().sum::<Duration>()) / replaced as f64;
     let (Shape { name, machines, .. }, passes) = (shape, meter.passes.len());
     let reading = (meter.reading / meter.objects).as_micros();
     println!(

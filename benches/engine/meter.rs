@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use landfall::controller::{Engine, Pass};
 use landfall::model::{Change, Kind, Update};
-use serde::de::DeserializeOwned;
 
 pub struct Meter {
     pub engine: Engine,
@@ -17,46 +16,38 @@ pub struct Meter {
     /// Decoding and storing.
     pub reading: Duration,
     pub objects: u32,
+    /// Freeing, which the controller does on another thread, and repacking, which it does at rest.
+    pub tidying: Duration,
 }
 
 impl Meter {
+    pub fn new(engine: Engine, now: Timestamp) -> Self {
+        let (watched, passes, reading, objects, tidying) = Default::default();
+        Self { engine, now, watched, is_due: true, passes, reading, objects, tidying }
+    }
+
     pub fn tell(&mut self, kind: Kind, change: impl FnOnce() -> Change<String>) {
         if !self.watched.contains(&kind) {
             return;
         }
         let (change, began) = (change(), Instant::now());
-        let update = match kind {
-            Kind::Deployment => Update::Deployment(decode(change)),
-            Kind::Set => Update::Set(decode(change)),
-            Kind::Machine => Update::Machine(decode(change)),
-            Kind::Class => Update::Class(decode(change)),
-            Kind::Policy => Update::Policy(decode(change)),
-            Kind::Node => Update::Node(decode(change)),
-            Kind::Pod => Update::Pod(decode(change)),
-            Kind::Budget => Update::Budget(decode(change)),
-            Kind::DaemonSet => Update::DaemonSet(decode(change)),
-        };
-        self.is_due |= self.engine.observe(update, self.now);
+        self.is_due |= self.engine.observe(Update::decode(kind, change), self.now);
         self.reading += began.elapsed();
         self.objects += 1;
     }
 
     pub fn pass(&mut self) -> Pass {
         let began = Instant::now();
-        let pass = self.engine.pass(self.now);
+        let mut pass = self.engine.pass(self.now);
         self.passes.push(began.elapsed());
+        let began = Instant::now();
+        if !pass.forgotten.is_empty() {
+            std::thread::scope(|scope| _ = scope.spawn(|| pass.forgotten.clear()));
+        }
+        self.engine.tidy_up();
+        self.tidying += began.elapsed();
         self.watched = &(&self.watched - &pass.stop) | &pass.start;
         self.is_due = !pass.writes.is_empty();
         pass
-    }
-}
-
-fn decode<T: DeserializeOwned>(change: Change<String>) -> Change<T> {
-    match change {
-        Change::Put(text) => Change::Put(serde_json::from_str(&text).unwrap()),
-        Change::Removed(text) => Change::Removed(serde_json::from_str(&text).unwrap()),
-        Change::Listing => Change::Listing,
-        Change::Listed => Change::Listed,
-        Change::Broken(cause) => Change::Broken(cause),
     }
 }

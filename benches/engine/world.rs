@@ -58,10 +58,8 @@ impl World {
     /// At rest, with all its pods.
     pub fn new(shape: Shape) -> Self {
         let engine = Engine::new(Options { steering: shape.steering, ..Options::default() });
-        let (watched, passes, reading, plain, orders, machines, homes, pending, down, jobs) =
-            Default::default();
-        let meter =
-            Meter { engine, now: OLD.parse().unwrap(), watched, is_due: true, passes, reading, objects: 0 };
+        let (plain, orders, machines, homes, pending, down, jobs) = Default::default();
+        let meter = Meter::new(engine, OLD.parse().unwrap());
         let mut world = Self {
             meter,
             shape,

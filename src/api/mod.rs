@@ -34,22 +34,22 @@ mod class;
 mod condition;
 pub mod crd;
 mod deployment;
-mod duration;
 pub mod keys;
 mod machine;
 mod policy;
 mod set;
 mod template;
+mod time;
 mod values;
 
 pub use class::*;
 pub use condition::*;
 pub use deployment::*;
-pub use duration::{duration, whole_seconds};
 pub use machine::*;
 pub use policy::*;
 pub use set::*;
 pub use template::*;
+pub use time::{duration, whole_seconds};
 pub use values::*;
 
 pub const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";

@@ -3,7 +3,9 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::time::Duration;
 
+use anyhow::anyhow;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
@@ -90,7 +92,14 @@ impl TryFrom<String> for Span {
     type Error = anyhow::Error;
 
     fn try_from(text: String) -> anyhow::Result<Self> {
-        Ok(Self(super::duration(&text)?.try_into()?))
+        let span = super::duration(&text).map_err(|hint| anyhow!("{text:?} is invalid; {hint}"))?;
+        Ok(Self(span.try_into()?))
+    }
+}
+
+impl From<Span> for Duration {
+    fn from(span: Span) -> Self {
+        span.0.unsigned_abs()
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::kubeconfig;
 use crate::api::duration;
-use crate::cluster::{Cluster, Error, Rate};
+use crate::cluster::{Cluster, Error, Rate, is_forbidden};
 use crate::model::Kind;
 use crate::plan::first_few;
 
@@ -183,10 +183,6 @@ fn not_installed(resource: &ApiResource) -> anyhow::Error {
         "the cluster has no {} kind; check --context, or run `landfall crds | kubectl apply -f -`",
         resource.kind
     )
-}
-
-pub fn is_forbidden(message: &str) -> bool {
-    message.contains("is forbidden: User")
 }
 
 /// Adds what to do to an API server's message. Watches and writes pass on only its text.

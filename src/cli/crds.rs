@@ -1,7 +1,6 @@
-use std::io::Write;
-
+use super::output;
 use crate::api::crd;
 
 pub fn run() -> anyhow::Result<()> {
-    Ok(std::io::stdout().write_all(serde_saphyr::to_string_multiple(&crd::all())?.as_bytes())?)
+    output::write(&serde_saphyr::to_string_multiple(&crd::all())?)
 }

@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::kubeconfig;
-pub use crate::api::duration;
+use crate::api::duration;
 use crate::cluster::{Cluster, Lease, LeaseTiming, Rate, Standing};
 use crate::telemetry::logs;
 

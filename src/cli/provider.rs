@@ -4,7 +4,8 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 
 use super::clusters;
-use super::daemon::{DaemonFlags, duration};
+use super::daemon::DaemonFlags;
+use crate::api::duration;
 use crate::provider::drain::Limits;
 use crate::provider::{hosts, simulated};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use super::view::View;
 use crate::api::{OnFailure, Rules, keys};
 use crate::cluster::{Verb, Write};
 use crate::controller::encode;
-use crate::model::{Caches, Change, Kind, Object, Seen, Update};
+use crate::model::{Caches, Kind, Update};
 use crate::plan::Wait;
 
 /// Enough to take a rollback request, adopt sets, find a free name, and create the set.
@@ -18,16 +18,7 @@ const PASSES: usize = 5;
 
 /// Adds an object to the caches, as a watch would.
 pub fn put(caches: &mut Caches, kind: Kind, object: &Value) -> anyhow::Result<()> {
-    fn change<T: Object>(object: &Value) -> anyhow::Result<Change<Seen<T>>> {
-        Seen::strictly(object).map(Change::Put).map_err(anyhow::Error::msg)
-    }
-    let update = match kind {
-        Kind::Deployment => change(object).map(Update::Deployment),
-        Kind::Set => change(object).map(Update::Set),
-        Kind::Class => change(object).map(Update::Class),
-        Kind::Policy => change(object).map(Update::Policy),
-        other => bail!("a {other:?} cannot be rehearsed"),
-    };
+    let update = Update::strictly(kind, object).map_err(anyhow::Error::msg);
     let update =
         update.with_context(|| format!("{} {}", kind.resource().kind, object["metadata"]["name"]))?;
     caches.apply(update, |_, _| {});

@@ -89,7 +89,7 @@ async fn release(clusters: &Clusters, all_nodes: bool) -> anyhow::Result<()> {
     }
     let (mut nodes, mut sets) = (0, 0);
     if clusters.target.is_some() {
-        let kinds: &[Kind] = if all_nodes { &[Kind::Node] } else { &[Kind::Node, Kind::Machine] };
+        let kinds: &[Kind] = if has_crds { &[Kind::Node, Kind::Machine] } else { &[Kind::Node] };
         nodes = settle(clusters, kinds, |caches| unmark(caches, all_nodes)).await?;
         name_unfinished(clusters, kinds, all_nodes).await?;
     }
@@ -130,23 +130,22 @@ fn take_back(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
 fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
     let is_meant = scope(caches, all_nodes);
     let nodes = caches.nodes.iter().filter(|node| is_meant(&node.name));
-    let kept = |node: &Node| {
-        let selected = is_unfinished(node);
-        Marks { selected, candidate: selected && node.marks.candidate, ..Marks::default() }
+    // The provider sets the autoscaler's annotation on these, and only once.
+    let preserved = caches.machines.iter().filter(|machine| machine.preserved_until.is_some());
+    let preserved: HashSet<_> = preserved.filter_map(Machine::node_name).collect();
+    let kept = |node: &Node| Marks {
+        scale_down_disabled: node.marks.scale_down_disabled && preserved.contains(&*node.name),
+        ..node.indelible_marks()
     };
     nodes.filter(|node| node.marks != kept(node)).map(|node| Action::Mark(node, kept(node))).collect()
-}
-
-/// Its provider needs the selection to go on, and a later controller needs it to lift the cordon.
-fn is_unfinished(node: &Node) -> bool {
-    node.marks.selected && (node.update.is_in_doubt() || node.update.is_draining())
 }
 
 async fn name_unfinished(clusters: &Clusters, kinds: &[Kind], all_nodes: bool) -> anyhow::Result<()> {
     let mut view = View::new(clusters);
     view.load(kinds).await?;
     let is_meant = scope(&view.caches, all_nodes);
-    let nodes = view.caches.nodes.iter().filter(|node| is_meant(&node.name) && is_unfinished(node));
+    let nodes =
+        view.caches.nodes.iter().filter(|node| is_meant(&node.name) && node.indelible_marks().selected);
     match &Vec::from_iter(nodes.map(|node| node.name.clone()))[..] {
         [] => Ok(()),
         names => say(&format!(
@@ -187,7 +186,7 @@ async fn settle(
         }
         let send = async |action| {
             let write = encode(action, &view.caches, Timestamp::now());
-            let target = clusters.target.as_ref().filter(|_| !Kind::CONTROL.contains(&write.kind));
+            let target = clusters.target.as_ref().filter(|_| !write.kind.is_control());
             (action.attempt(), write.send(target.unwrap_or(&clusters.control)).await)
         };
         failure = None;

@@ -8,7 +8,8 @@ use futures::stream::{BoxStream, SelectAll, StreamExt};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::clusters::{Clusters, advise, is_forbidden};
+use super::clusters::{Clusters, advise};
+use crate::cluster::is_forbidden;
 use crate::controller;
 use crate::model::{Caches, Freshness, Kind, Update};
 use crate::plan::{self, Options, PoolPlan, Refusals, Snapshot, Traffic};
@@ -50,7 +51,7 @@ impl View {
         let Clusters { control, target, namespace, patience, .. } = &self.clusters;
         let caches = RefCell::new(&mut self.caches);
         let list = async |&kind: &Kind| {
-            let home = if Kind::CONTROL.contains(&kind) { Some(control) } else { target.as_ref() };
+            let home = if kind.is_control() { Some(control) } else { target.as_ref() };
             let home = home.ok_or_else(|| (kind, "there is no target cluster".into()))?;
             let mut watch = controller::watch(kind, home, namespace);
             while let Ok(Some(update)) = timeout(*patience, watch.next()).await {
@@ -82,7 +83,7 @@ impl View {
     pub async fn load_all(&mut self, target: &[Kind]) -> anyhow::Result<()> {
         let target = if self.clusters.target.is_some() { target } else { &[] };
         let failures = self.try_load(&[&MACHINE_KINDS, target].concat()).await;
-        if let Some(failure) = failures.iter().find(|(kind, _)| Kind::CONTROL.contains(kind)) {
+        if let Some(failure) = failures.iter().find(|(kind, _)| kind.is_control()) {
             return Err(unlisted(failure));
         }
         self.do_without(&failures);
@@ -144,7 +145,7 @@ impl View {
                     .into(),
             );
             self.options.has_target = false;
-            [Kind::Node, Kind::Pod, Kind::Budget].into_iter().for_each(|kind| self.caches.forget(kind));
+            [Kind::Node, Kind::Pod, Kind::Budget].into_iter().for_each(|kind| _ = self.caches.forget(kind));
         }
     }
 

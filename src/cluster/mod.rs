@@ -15,3 +15,8 @@ pub use watch::{watch, watch_if_served};
 pub use write::{Answer, Verb, Write};
 
 const NO_ANSWER: &str = "no answer from the API server";
+
+/// Whether an API server's message is of missing rights. Admission refuses with the same code.
+pub fn is_forbidden(message: &str) -> bool {
+    message.contains("is forbidden: User")
+}

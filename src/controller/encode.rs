@@ -8,7 +8,7 @@ use super::node_patch;
 use super::operations::{add, path, remove, test, unchanged};
 use crate::api::{API_VERSION, Template, keys};
 use crate::cluster::{Verb, Write};
-use crate::model::{Caches, Kind, Meta, Node, Pod, Set};
+use crate::model::{Caches, Kind, Node, Pod, Set};
 use crate::plan::{Action, Edit, NewSet, Target};
 
 pub fn encode(action: &Action, caches: &Caches, now: jiff::Timestamp) -> Write {
@@ -154,7 +154,6 @@ fn new_machine(set: &Set) -> Value {
 }
 
 fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
-    let Meta { finalizers, owner_references, .. } = target.meta;
     let mut patch = json!({"metadata": {"resourceVersion": version}});
     if !edit.annotations.is_empty() {
         patch["metadata"]["annotations"] = json!(edit.annotations);
@@ -163,14 +162,13 @@ fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
         patch["metadata"]["labels"] = json!(edit.labels);
     }
     if let Some(wanted) = edit.finalizer {
-        let others = finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
-        patch["metadata"]["finalizers"] = others.chain(wanted.then_some(keys::FINALIZER)).collect();
+        patch["metadata"]["finalizers"] = target.meta.finalizers_with(wanted).into();
     }
     if let Some(owner) = edit.owner {
         let is_replaced = |it: &OwnerReference| {
             it.controller == Some(true) || owner.is_some_and(|new| new.meta.uid == it.uid)
         };
-        let others = owner_references.iter().filter(|it| !is_replaced(it)).cloned();
+        let others = target.meta.owner_references.iter().filter(|it| !is_replaced(it)).cloned();
         patch["metadata"]["ownerReferences"] =
             json!(Vec::from_iter(owner.map(reference).into_iter().chain(others)));
     }

@@ -11,6 +11,7 @@ use super::encode::encode;
 use super::interest::Interest;
 use super::ledger::{Entry, Ledger, Ticket};
 use crate::cluster::{Answer, Write};
+use crate::memory;
 use crate::model::{Caches, Change, Kind, Machine, Seen, Update};
 use crate::plan::{self, Action, Lane, Note, Options, Snapshot, Steering, Step, Traffic, Wait};
 use crate::telemetry::events::{self, Notice};
@@ -28,6 +29,8 @@ pub struct Engine {
     interest: Interest,
     /// A machine is due, and waits only for taints or a list.
     is_starting: bool,
+    /// The machines and nodes lie among what is left of a rollout's pods.
+    is_scattered: bool,
     stale_machines: u64,
 }
 
@@ -39,6 +42,8 @@ pub struct Pass {
     /// Watches to start. One that is running is to be dropped, with all that it has not delivered.
     pub start: BTreeSet<Kind>,
     pub stop: BTreeSet<Kind>,
+    /// What those had delivered. It takes long to drop.
+    pub forgotten: Vec<Caches>,
     /// When to make the next pass even if nothing changes.
     pub wake_at: Option<Timestamp>,
 }
@@ -64,6 +69,7 @@ impl Engine {
             watched: BTreeSet::new(),
             interest: Interest::default(),
             is_starting: false,
+            is_scattered: false,
             stale_machines: 0,
         }
     }
@@ -171,6 +177,16 @@ impl Engine {
         pass
     }
 
+    /// Gives memory back if there is nothing else to do.
+    pub fn tidy_up(&mut self) {
+        if self.ledger.is_empty() && !self.watched.contains(&Kind::Pod) {
+            if std::mem::take(&mut self.is_scattered) {
+                self.caches.repack();
+            }
+            memory::give_back();
+        }
+    }
+
     /// Returns the kinds that are watched only while a pool needs them.
     fn act(&mut self, pass: &mut Pass, now: Timestamp) -> BTreeSet<Kind> {
         let plans = plan::plan(&self.snapshot(), now);
@@ -224,9 +240,10 @@ impl Engine {
         }
         pass.start = &(&pass.start & &wanted) | &(&wanted - &self.watched);
         pass.stop = &self.watched - &wanted;
-        pass.stop.iter().for_each(|kind| self.caches.forget(*kind));
+        pass.forgotten.extend(pass.stop.iter().map(|kind| self.caches.forget(*kind)));
         if pass.stop.contains(&Kind::Pod) {
             self.traffic.forget_moves();
+            self.is_scattered = true;
         }
         self.watched = wanted;
     }

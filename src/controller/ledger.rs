@@ -81,6 +81,10 @@ impl Ledger {
         answered.any(|entry| key.is_none_or(|key| entry.attempt.key == key))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn busy(&self) -> Busy<'_> {
         let mut busy = Busy { lanes: BTreeMap::new(), objects: BTreeSet::new() };
         for Entry { pool, lane, attempt, sign, .. } in self.open.values() {
@@ -189,7 +193,7 @@ impl Entry {
         let attempt = action.attempt();
         let sign = match action {
             Action::CreateMachine(_) => Sign::NewMachine(None),
-            Action::Evict(pod) => Sign::Leaves(pod.uid.clone()),
+            Action::Evict(pod) => Sign::Leaves(pod.uid.to_string()),
             _ => Sign::Replaces(caches.version(attempt.kind, &attempt.key).map(String::from)),
         };
         Self { pool: pool.into(), lane: action.lane(), attempt, sign, answered: None }
@@ -217,7 +221,7 @@ impl Entry {
         match &self.sign {
             Sign::Replaces(before) => caches.version(*kind, key) != before.as_deref(),
             Sign::NewMachine(name) => name.as_ref().is_some_and(|name| caches.machines.get(name).is_some()),
-            Sign::Leaves(uid) => caches.pods.get(key).is_none_or(|pod| pod.uid != *uid || pod.is_leaving()),
+            Sign::Leaves(uid) => caches.pods.get(key).is_none_or(|pod| *pod.uid != **uid || pod.is_leaving()),
         }
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use futures::stream::{AbortHandle, BoxStream, FuturesUnordered, SelectAll, StreamExt, abortable};
 use jiff::Timestamp;
 use kube::Api;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
 use super::lanes::Lanes;
 use super::rhythm::Rhythm;
 use crate::cluster::{self, Answer, Cluster, Verb, Write};
-use crate::memory;
 use crate::model::{
     Budget, Class, DaemonSet, Deployment, Kind, Machine, Node, Pod, Policy, Seen, Set, Update,
 };
@@ -23,10 +23,11 @@ const SHELF_LIFE: Duration = Duration::from_secs(10);
 /// Never returns. Dropping it stops every write.
 pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, namespace: &str) {
     let engine = || vitals.engine();
-    let home = |kind| target.filter(|_| !Kind::CONTROL.contains(&kind)).unwrap_or(control);
+    let home = |kind: Kind| target.filter(|_| !kind.is_control()).unwrap_or(control);
     let mut watches = SelectAll::new();
     let mut handles: BTreeMap<Kind, AbortHandle> = BTreeMap::new();
     let (mut writes, mut notices) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let mut drops = FuturesUnordered::new();
     let mut lanes = Lanes::new();
     let mut rhythm = Rhythm::new();
     let mut timer = std::pin::pin!(sleep_until(Instant::now()));
@@ -41,8 +42,10 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 rhythm.note_pass(began.elapsed());
                 let idle = pass.wake_at.map_or(Duration::from_hours(24), |at| at.duration_since(now).try_into().unwrap_or_default());
                 timer.as_mut().reset(rhythm.earliest().max(began + idle));
-                if pass.stop.contains(&Kind::Pod) || (pass.wake_at.is_none() && writes.is_empty()) {
-                    memory::give_back();
+                if !pass.forgotten.is_empty() {
+                    drops.push(spawn_blocking(|| drop(pass.forgotten)));
+                } else if drops.is_empty() {
+                    engine().tidy_up();
                 }
 
                 pass.stop.union(&pass.start).filter_map(|kind| handles.remove(kind)).for_each(|it| it.abort());
@@ -68,6 +71,10 @@ pub async fn run(vitals: &Vitals, control: &Cluster, target: Option<&Cluster>, n
                 true
             }
             Some(()) = notices.next() => false,
+            Some(_) = drops.next() => {
+                engine().tidy_up();
+                false
+            }
             Some(update) = watches.next() => {
                 is_urgent = engine().is_urgent(&update);
                 engine().observe(update, Timestamp::now())

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Engine, Pass};
 use crate::api::keys;
 use crate::cluster::{Answer, Verb};
-use crate::model::{Change, Kind, Marks, Object, Seen, Update};
+use crate::model::{Change, Kind, Marks, Update};
 use crate::plan::{BATCH, Options};
 
 const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
@@ -15,23 +15,6 @@ const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 struct Bench {
     engine: Engine,
     version: u32,
-}
-
-fn update(kind: Kind, object: Option<&Value>) -> Update {
-    fn change<T: Object>(object: Option<&Value>) -> Change<Seen<T>> {
-        object.map_or(Change::Listed, |object| Change::Put(Seen::strictly(object).unwrap()))
-    }
-    match kind {
-        Kind::Deployment => Update::Deployment(change(object)),
-        Kind::Set => Update::Set(change(object)),
-        Kind::Machine => Update::Machine(change(object)),
-        Kind::Class => Update::Class(change(object)),
-        Kind::Policy => Update::Policy(change(object)),
-        Kind::Node => Update::Node(change(object)),
-        Kind::Pod => Update::Pod(change(object)),
-        Kind::Budget => Update::Budget(change(object)),
-        Kind::DaemonSet => Update::DaemonSet(change(object)),
-    }
 }
 
 fn owned_by(kind: &str, uid: &str) -> Value {
@@ -46,7 +29,7 @@ impl Bench {
     fn new() -> Self {
         let mut bench = Self { engine: Engine::new(Options::default()), version: 0 };
         for kind in Kind::CONTROL.into_iter().chain([Kind::Node, Kind::Pod, Kind::Budget]) {
-            bench.engine.observe(update(kind, None), NOW);
+            bench.engine.observe(Update::decode(kind, Change::Listed), NOW);
         }
         bench.put(Kind::Class, "new", json!({}));
         bench
@@ -57,7 +40,7 @@ impl Bench {
         self.version += 1;
         let metadata = json!({"name": name, "namespace": "default", "uid": name, "resourceVersion": self.version.to_string()});
         json_patch::merge(&mut object, &json!({"metadata": metadata}));
-        self.engine.observe(update(kind, Some(&object)), NOW)
+        self.engine.observe(Update::strictly(kind, &object).unwrap(), NOW)
     }
 
     /// A pool at the start of a rollout, with no taint yet. Its machines are `{pool}-old-0` and so on.

@@ -1,5 +1,6 @@
 //! All that the controller has seen of both clusters.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use ahash::HashMap;
@@ -12,6 +13,7 @@ use super::{
     Budget, BudgetNumber, Census, Change, Class, DaemonSet, Deployment, Freshness, Machine, Node, Object,
     Placement, Pod, Policy, Seen, Set, Shape, Store,
 };
+use crate::memory;
 
 /// Declares each cached kind once: its name, its trimmed type and its field in [`Caches`].
 macro_rules! kinds {
@@ -51,6 +53,18 @@ macro_rules! kinds {
         }
 
         impl Update {
+            /// What a watch would make of this JSON. It panics if that is no object.
+            pub fn decode(kind: Kind, change: Change<String>) -> Self {
+                match kind {
+                    $(Kind::$kind => Self::$kind(change.map(|text| serde_json::from_str(&text).expect("an object")))),*
+                }
+            }
+
+            /// For an object from a file, whose author should hear of a bad field.
+            pub fn strictly(kind: Kind, object: &serde_json::Value) -> Result<Self, String> {
+                match kind { $(Kind::$kind => Seen::strictly(object).map(Change::Put).map(Self::$kind)),* }
+            }
+
             pub fn kind(&self) -> Kind {
                 match self { $(Self::$kind(_) => Kind::$kind),* }
             }
@@ -78,18 +92,19 @@ macro_rules! kinds {
                 match kind { $(Kind::$kind => _ = self.$store.apply(Change::Listing, |_, _| {})),* }
             }
 
-            /// Frees a kind that is no longer watched.
-            pub fn forget(&mut self, kind: Kind) {
-                match kind { $(Kind::$kind => self.$store = Store::default()),* }
+            /// Takes out a kind that is no longer watched. Freeing many pods takes long, so that is left to the caller.
+            pub fn forget(&mut self, kind: Kind) -> Self {
+                let mut gone = Self::default();
+                match kind { $(Kind::$kind => gone.$store = take(&mut self.$store)),* }
                 match kind {
                     Kind::Pod => {
-                        (self.census, self.shapes, self.placements) = Default::default();
-                        self.machines.repack();
-                        self.nodes.repack();
+                        gone.census = take(&mut self.census);
+                        (gone.shapes, gone.placements) = (take(&mut self.shapes), take(&mut self.placements));
                     }
-                    Kind::Budget => self.coverage = Coverage::default(),
+                    Kind::Budget => gone.coverage = take(&mut self.coverage),
                     _ => {}
                 }
+                gone
             }
 
             fn store(&mut self, update: Update) -> bool {
@@ -114,6 +129,10 @@ kinds! {
 impl Kind {
     /// The kinds that live in the control cluster.
     pub const CONTROL: [Self; 5] = [Self::Deployment, Self::Set, Self::Machine, Self::Class, Self::Policy];
+
+    pub fn is_control(self) -> bool {
+        Self::CONTROL.contains(&self)
+    }
 }
 
 impl Caches {
@@ -135,6 +154,11 @@ impl Caches {
         self.classes.get(name).is_some_and(|class| !class.deleting)
     }
 
+    /// Copies the machines and nodes. Those made during a rollout lie among its pods, and keep their pages in use.
+    pub fn repack(&mut self) {
+        (self.machines, self.nodes) = memory::on_fresh_pages(|| (self.machines.copy(), self.nodes.copy()));
+    }
+
     fn store_pod(
         &mut self,
         mut change: Change<Seen<Pod>>,
@@ -145,6 +169,7 @@ impl Caches {
                 self.placements.share(&mut shape.placement);
             }
             self.shapes.share(&mut pod.shape);
+            pod.node.iter_mut().for_each(|node| self.census.share_name(node));
             pod.budgets = self.coverage.of(pod, &self.budgets);
         }
         self.pods.apply_shared(change, |before, after| {

@@ -10,7 +10,7 @@ use super::{BudgetNumber, OwnerKind, Pod, Resources, Stage};
 
 #[derive(Debug, Default)]
 pub struct Census {
-    nodes: HashMap<String, Tenants>,
+    nodes: HashMap<Arc<str>, Tenants>,
     /// By the owner's UID.
     owners: HashMap<String, Replicas>,
     /// The pods that have found no node, by their ids.
@@ -57,6 +57,13 @@ impl Census {
     pub(super) fn pod_changed(&mut self, before: Option<&Arc<Pod>>, after: Option<&Arc<Pod>>) {
         before.into_iter().for_each(|pod| self.remove(pod));
         after.into_iter().for_each(|pod| self.add(pod));
+    }
+
+    /// Has a pod use the copy of its node's name that the others do.
+    pub(super) fn share_name(&self, node: &mut Arc<str>) {
+        if let Some((name, _)) = self.nodes.get_key_value(node) {
+            *node = Arc::clone(name);
+        }
     }
 
     /// In the order of their ids.

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Fields, Meta, Object, Readable, Record, policy};
-use crate::api::{self, LastOperation, Phase, Settings, keys};
+use crate::api::{self, Condition, LastOperation, Phase, Settings, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deployment {
@@ -37,6 +37,15 @@ impl Object for Deployment {
 }
 
 impl Deployment {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, kind)
+    }
+
+    /// Whether its stored status has this sentence among its waits.
+    pub fn shows_wait(&self, sentence: &str) -> bool {
+        self.condition(Condition::WAITING).is_some_and(|waiting| waiting.message.contains(sentence))
+    }
+
     /// By its spec, even if that is invalid.
     pub fn is_in_place(&self) -> bool {
         let strategy = self.spec.as_ref().ok().and_then(|spec| spec.strategy.as_ref());

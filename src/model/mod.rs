@@ -28,7 +28,7 @@ pub use labels::PackedLabels;
 pub use machines::{Class, Deployment, Machine, Set};
 pub use node::{Marks, Node, Readiness, Taint};
 pub use placement::Placement;
-pub use pod::{Owner, OwnerKind, Pod, Shape, Stage};
+pub use pod::{Deletion, Owner, OwnerKind, Pod, Shape, Stage};
 pub use policy::{Fields, Policy};
 pub use record::{Cause, Counts, Halt, Record};
 pub use resources::Resources;

@@ -145,6 +145,13 @@ impl Node {
         self.is_control_plane
     }
 
+    /// What stays of its marks when nothing manages it. The provider needs the selection to finish an update, and
+    /// a later controller needs it to lift the cordon.
+    pub fn indelible_marks(&self) -> Marks {
+        let selected = self.marks.selected && (self.update.is_in_doubt() || self.update.is_draining());
+        Marks { selected, candidate: selected && self.marks.candidate, ..Marks::default() }
+    }
+
     pub fn takes_pods(&self) -> bool {
         self.is_ready() && !self.cordoned
     }

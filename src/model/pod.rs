@@ -10,23 +10,29 @@ use super::seen::WireCondition;
 use super::{BudgetNumber, Meta, Object, PackedLabels, Placement, Resources};
 use crate::api::{Labels, keys};
 
+/// A cluster can have 150,000, so what they share or seldom have is kept apart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     /// `namespace/name`
     pub id: String,
-    pub uid: String,
-    pub node: Option<String>,
+    pub uid: Box<str>,
+    pub node: Option<Arc<str>>,
     pub stage: Stage,
     pub created: Timestamp,
-    /// When its deletion was asked for, which is a grace period before its `deletionTimestamp`.
-    pub deletion_requested: Option<Timestamp>,
-    pub deletion_due: Option<Timestamp>,
+    pub deletion: Option<Box<Deletion>>,
     /// The Eviction API has accepted its removal.
     pub evicted: bool,
-    pub finalizers: Vec<String>,
     pub shape: Arc<Shape>,
     /// The disruption budgets that select it. [`Caches`](super::Caches) fills them in.
     pub budgets: Box<[BudgetNumber]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deletion {
+    pub requested: Timestamp,
+    /// A grace period later.
+    pub due: Timestamp,
+    pub finalizers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +89,7 @@ impl Pod {
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.deletion_requested.is_some()
+        self.deletion.is_some()
     }
 
     /// An eviction shows a moment before the deletion does.
@@ -164,11 +170,9 @@ impl Object for Pod {
         let claims = spec.claims(&meta.name);
         Self {
             id: meta.qualified_name(),
-            node: spec.node_name.take(),
+            node: spec.node_name.take().map(Arc::from),
             stage,
             created: meta.created,
-            deletion_requested: meta.deleted.map(|due| due.checked_sub(grace).unwrap_or(due)),
-            deletion_due: meta.deleted,
             evicted: condition("DisruptionTarget")
                 .is_some_and(|it| it.status == "True" && it.reason == "EvictionByEvictionAPI"),
             shape: Arc::new(Shape {
@@ -182,8 +186,11 @@ impl Object for Pod {
                 mirror: meta.annotations.contains_key(keys::MIRROR_POD),
                 labels: PackedLabels::from(&meta.labels),
             }),
-            uid: meta.uid,
-            finalizers: meta.finalizers,
+            uid: meta.uid.into(),
+            deletion: meta.deleted.map(|due| {
+                let requested = due.checked_sub(grace).unwrap_or(due);
+                Box::new(Deletion { requested, due, finalizers: meta.finalizers })
+            }),
             budgets: Box::default(),
         }
     }

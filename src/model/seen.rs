@@ -64,6 +64,12 @@ impl Meta {
         self.finalizers.iter().any(|each| each == finalizer)
     }
 
+    /// Its finalizers, with or without the one that the controller and the providers keep.
+    pub fn finalizers_with(&self, ours: bool) -> Vec<&str> {
+        let others = self.finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
+        others.chain(ours.then_some(keys::FINALIZER)).collect()
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deleted.is_some()
     }
@@ -80,7 +86,7 @@ impl Meta {
         self.was_orphaning = before.uid == self.uid && before.is_orphaning();
     }
 
-    pub(super) fn qualified_name(&self) -> String {
+    pub fn qualified_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
 }
@@ -100,8 +106,7 @@ impl<T> Seen<T> {
 }
 
 impl<T: Object> Seen<T> {
-    /// For an object from a file, whose author should hear of a bad field.
-    pub fn strictly(object: &serde_json::Value) -> Result<Self, String> {
+    pub(super) fn strictly(object: &serde_json::Value) -> Result<Self, String> {
         let text = object.to_string();
         let wire = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text));
         wire.map(Self::new).map_err(|error| {

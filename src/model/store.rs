@@ -18,6 +18,18 @@ pub enum Change<K> {
     Broken(String),
 }
 
+impl<K> Change<K> {
+    pub fn map<T>(self, convert: impl FnOnce(K) -> T) -> Change<T> {
+        match self {
+            Self::Listing => Change::Listing,
+            Self::Put(object) => Change::Put(convert(object)),
+            Self::Listed => Change::Listed,
+            Self::Removed(object) => Change::Removed(convert(object)),
+            Self::Broken(cause) => Change::Broken(cause),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Freshness {
     #[default]
@@ -121,14 +133,15 @@ impl<T: Object> Store<T> {
         }
     }
 
-    /// Copies the objects. Those made during a rollout lie among its pods, and would keep their pages in use.
-    pub(super) fn repack(&mut self) {
+    /// One that shares no object with this.
+    pub(super) fn copy(&self) -> Self {
         let copy = |Item { object, version, list }: &Item<T>| Item {
             object: Arc::new(T::clone(object)),
             version: version.clone(),
             list: *list,
         };
-        self.items = self.items.iter().map(|(key, item)| (key.clone(), copy(item))).collect();
+        let items = self.items.iter().map(|(key, item)| (key.clone(), copy(item))).collect();
+        Self { items, freshness: self.freshness.clone(), list: self.list }
     }
 
     fn set_freshness(&mut self, freshness: Freshness) -> bool {

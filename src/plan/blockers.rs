@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::rolling::Queue;
 use super::workloads::Workloads;
 use super::{Action, Context, Draft, Hindrance, Member, Pool, Progress, Wait};
-use crate::api::{Condition, Phase};
-use crate::model::{Pod, Readiness};
+use crate::api::Phase;
+use crate::model::{Deletion, Pod, Readiness};
 
 /// Until then a drain needs no explanation.
 pub const SLOW_DRAIN: SignedDuration = SignedDuration::from_secs(5);
@@ -25,14 +25,12 @@ pub fn announce<'a>(
     else {
         return unannounced;
     };
-    let conditions = pool.deployment.map_or(&[][..], |deployment| &deployment.status.conditions);
-    let shown = Condition::find(conditions, Condition::WAITING).map_or("", |waiting| &waiting.message);
     for (place, victim) in queue.iter().enumerate() {
         let mut hindered = workloads.stuck(victim).filter(|(_, hindrance)| hindrance.is_permanent());
         let Some((pod, hindrance)) = hindered.next() else { continue };
         let is_due = place < queue.due.len();
-        let wait = Wait::WillBlock { machine: victim.name().into(), pod: pod.id.clone(), hindrance, is_due };
-        if is_due && !shown.contains(&wait.to_string()) {
+        let wait = Wait::WillBlock { machine: victim.title().into(), pod: pod.id.clone(), hindrance, is_due };
+        if is_due && !pool.deployment.is_some_and(|it| it.shows_wait(&wait.to_string())) {
             unannounced.insert(victim.name());
         }
         draft.waits.push(wait);
@@ -80,7 +78,7 @@ pub fn explain_updates<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<
 
 fn explain<'a>(cx: &Context<'a>, member: &Member<'a>, since: Timestamp) -> Option<Wait> {
     let blocked = |(pod, hindrance): (&Pod, Hindrance)| Wait::Blocked {
-        machine: member.name().into(),
+        machine: member.title().into(),
         since,
         pod: pod.id.clone(),
         hindrance,
@@ -93,15 +91,15 @@ fn explain<'a>(cx: &Context<'a>, member: &Member<'a>, since: Timestamp) -> Optio
             return Some(blocked(worst));
         }
         let lingering = workloads.on(node).iter().filter(|_| is_slow).filter_map(|pod| {
-            let due = pod.deletion_due.filter(|_| pod.holds_drain() || !pod.finalizers.is_empty())?;
+            let Deletion { due, ref finalizers, .. } = *pod.deletion.as_deref()?;
             let hindrance = if node.readiness == Readiness::Unreachable {
                 Hindrance::Unreachable
-            } else if cx.now >= due && !pod.finalizers.is_empty() {
-                Hindrance::Finalizers { names: pod.finalizers.clone() }
+            } else if cx.now >= due && !finalizers.is_empty() {
+                Hindrance::Finalizers { names: finalizers.clone() }
             } else {
                 Hindrance::Stopping { due }
             };
-            Some((&**pod, hindrance))
+            (pod.holds_drain() || !finalizers.is_empty()).then_some((&**pod, hindrance))
         });
         let unevicted =
             workloads.residents(member).filter(|_| is_slow).map(|pod| (pod, Hindrance::NotEvicted));

@@ -109,7 +109,7 @@ fn explain_hold(pool: &Pool, draft: &mut Draft) {
     let hold = pool.hold.clone().filter(|_| !is_at_rest);
     let bad_policy = pool.policy.error.clone().map(|cause| Wait::BadPolicy { cause });
     draft.waits.extend(
-        hold.into_iter().chain(pool.brake.clone()).chain(bad_policy).chain(pool.halt().map(halt::wait)),
+        hold.into_iter().chain(pool.brake.clone()).chain(bad_policy).chain(pool.halt().map(Wait::from)),
     );
 }
 
@@ -136,12 +136,11 @@ pub fn heal<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
 
 fn delete_doomed<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     // In an outage, machines fail that will serve again. A rollout lets them go by its own rules.
-    let is_blind = cx.options.has_target && !cx.caches.nodes.is_live();
     let broken: Vec<_> = forced::broken_sets(cx, pool).map(|group| &group.set.meta.uid).collect();
     let may_be_an_outage = |member: &Member| {
         let is_retired = pool.is_outdated() && pool.hold.is_none() && pool.goal().is_some();
         is_retired
-            && (is_blind || broken.contains(&&member.set.meta.uid))
+            && (cx.is_blind() || broken.contains(&&member.set.meta.uid))
             && !forced::serves_nothing(cx, member)
     };
     // A set with a bad spec could not replace them.
@@ -163,8 +162,7 @@ pub fn kept<'p, 'a: 'p>(members: impl IntoIterator<Item = &'p Member<'a>>, draft
     members.into_iter().filter(|member| draft.keeps(member)).count()
 }
 
-/// Deletes all but `limit` of the machines. A host goes only when its provider names it: its node would join again,
-/// with all that was known of it forgotten.
+/// Deletes all but `limit` of the machines.
 pub fn trim<'p, 'a: 'p>(
     members: impl IntoIterator<Item = &'p Member<'a>>,
     limit: usize,
@@ -173,7 +171,7 @@ pub fn trim<'p, 'a: 'p>(
 ) {
     let members: Vec<_> = members.into_iter().filter(|member| draft.keeps(member)).collect();
     if let surplus @ 1.. = members.len().saturating_sub(limit) {
-        let victims = victims::for_scale_down(members, named).into_iter().filter(|it| !it.machine.is_host());
+        let victims = victims::for_scale_down(members, named).into_iter().filter(|it| it.is_disposable());
         victims.take(surplus).for_each(|it| draft.delete(it));
     }
 }

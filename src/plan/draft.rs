@@ -6,7 +6,7 @@ use ahash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Action, Edit, Member, Note, Step, Target, Wait};
-use crate::model::{Kind, Node, Order, Record, Set};
+use crate::model::{Kind, Order, Record, Set};
 
 #[derive(Default)]
 pub(super) struct Draft<'a> {
@@ -63,9 +63,11 @@ impl<'a> Draft<'a> {
         !member.is_leaving() && !self.deleted.contains(member.name())
     }
 
-    pub fn select(&mut self, member: &Member<'a>, node: &'a Node, order: Order) {
-        self.selected.insert(member.name());
-        self.push(Action::Select(node, Box::new(order)));
+    pub fn select(&mut self, member: &Member<'a>, order: Order) {
+        if let Some(node) = member.node {
+            self.selected.insert(member.name());
+            self.push(Action::Select(node, Box::new(order)));
+        }
     }
 
     pub fn has_selected(&self, member: &Member) -> bool {

@@ -5,10 +5,6 @@ use super::{Context, Draft, Goal, Group, Note, Pool, Wait, failures, first_few, 
 use crate::api::{OnFailure, keys};
 use crate::model::{Cause, Deployment, Halt, Record};
 
-pub fn wait(halt: &Halt) -> Wait {
-    Wait::Halted { since: halt.since, detail: halt.detail.clone() }
-}
-
 /// The set to fall back on: the newest old one with a machine that serves, or else the newest.
 pub fn last_good<'p, 'a>(pool: &'p Pool<'a>) -> Option<&'p Group<'a>> {
     let others = pool.others().filter(|group| !group.set.meta.is_deleting());
@@ -54,7 +50,7 @@ pub fn review<'a>(
             record
                 .halt
                 .as_ref()
-                .map(|halt| Note::new(deployment, "RolloutHalted", wait(halt).to_string()).warning())
+                .map(|halt| Note::new(deployment, "RolloutHalted", Wait::from(halt).to_string()).warning())
         }
     };
     if let Some(note) = note.filter(|_| !draft.unsettled) {

@@ -1,6 +1,8 @@
 //! An update in place, from a node's selection to its machine's place in the new set. The provider does the
 //! work between.
 
+use std::cell::LazyCell;
+
 use super::{Action, Context, Draft, Goal, Group, Member, Pool, Wait, halt, record, window};
 use crate::api::{Phase, keys};
 use crate::model::{Deployment, Handshake, Node, Order, Outcome};
@@ -78,6 +80,7 @@ fn new_home<'p, 'a>(pool: &'p Pool<'a>, member: &Member) -> Option<&'p Group<'a>
 /// Carries on what has begun, whatever holds the pool.
 pub fn finish<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
     for group in &pool.groups {
+        let is_counted = LazyCell::new(|| group.set.replicas() >= group.staying());
         for member in group.members.iter().filter(|member| !member.is_leaving()) {
             match member.progress() {
                 Some(Progress::Succeeded) if let Some(home) = new_home(pool, member) => {
@@ -87,7 +90,7 @@ pub fn finish<'a>(pool: &Pool<'a>, draft: &mut Draft<'a>) {
                     let stuck = member.node.filter(|it| it.update.handshake == Some(Handshake::UpdateFailed));
                     draft.steps.extend(stuck.map(|node| Action::RestartHandshake(node).into()));
                 }
-                None if member.machine.has_changed_sets() && group.set.replicas() >= group.staying() => {
+                None if member.machine.has_changed_sets() && *is_counted => {
                     draft.label(member.machine, keys::UPDATE_RESULT, None);
                 }
                 _ => {}
@@ -118,18 +121,23 @@ fn rehome<'a>(member: &Member<'a>, home: &Group<'a>, draft: &mut Draft<'a>) {
 }
 
 pub fn select<'a>(cx: &Context, pool: &Pool<'a>, member: &Member<'a>, draft: &mut Draft<'a>) {
-    if let Some((node, order)) = member.node.and_then(|node| Some((node, order(cx, pool, node, draft)?))) {
-        draft.select(member, node, order);
+    if let Some(order) = order(cx, pool, member, draft) {
+        draft.select(member, order);
     }
 }
 
-fn attempt(pool: &Pool, draft: &Draft) -> Option<String> {
-    let (revision, retry) = (draft.record.as_ref()?.revision, pool.deployment?.meta.annotation(keys::RETRY));
-    Some(retry.map_or_else(|| revision.to_string(), |retry| format!("{revision}/{retry:.64}")))
+fn retry<'a>(pool: &Pool<'a>) -> Option<&'a str> {
+    pool.deployment?.meta.annotation(keys::RETRY)
 }
 
-fn order(cx: &Context, pool: &Pool, node: &Node, draft: &Draft) -> Option<Order> {
-    let (set, update) = (pool.current()?.set, &node.update);
+fn attempt(pool: &Pool, draft: &Draft) -> Option<String> {
+    let revision = draft.record.as_ref()?.revision;
+    Some(retry(pool).map_or_else(|| revision.to_string(), |retry| format!("{revision}/{retry:.64}")))
+}
+
+fn order(cx: &Context, pool: &Pool, member: &Member, draft: &Draft) -> Option<Order> {
+    let (set, node) = (pool.current()?.set, member.node?);
+    let update = &node.update;
     let is_providers_cordon = node.marks.selected && (update.is_draining() || update.has_begun());
     Some(Order {
         set: set.meta.name.clone(),
@@ -155,16 +163,16 @@ pub fn aim<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         }
         // An agent that has timed out may yet finish what it was told first.
         let node = member.node.filter(|node| node.update.outcome.is_some() || !node.update.has_begun());
-        let Some(order) = node.and_then(|node| order(cx, pool, node, draft)) else { continue };
+        let Some(order) = node.and_then(|_| order(cx, pool, member, draft)) else { continue };
         let is_due = match (member.progress(), member.order()) {
             (Some(Progress::Draining | Progress::Failed), Some(old)) => old.attempt != order.attempt,
             (Some(Progress::Draining), None) => true,
             // It failed under another controller. Only a request or a rollback tries it again.
-            (Some(Progress::Failed), None) => member.is_wanted || order.attempt.contains('/'),
+            (Some(Progress::Failed), None) => member.is_wanted || retry(pool).is_some(),
             _ => false,
         };
         if is_due {
-            select(cx, pool, member, draft);
+            draft.select(member, order);
         }
     }
 }

@@ -21,7 +21,7 @@ mod ownership;
 mod policy;
 mod pool;
 mod preserve;
-mod progress;
+pub mod progress;
 mod record;
 mod restore;
 mod revisions;

@@ -60,8 +60,19 @@ impl<'a> Member<'a> {
         &self.machine.meta.name
     }
 
+    /// What its user knows it by.
+    pub fn title(&self) -> &'a str {
+        self.machine.node_name().filter(|_| self.machine.is_host()).unwrap_or(self.name())
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.machine.meta.is_deleting() || self.set.meta.is_deleting()
+    }
+
+    /// Whether landfall may pick it for deletion. A host goes only when its provider names it: its node would join
+    /// again, with all that was known of it forgotten.
+    pub fn is_disposable(&self) -> bool {
+        !self.machine.is_host()
     }
 
     /// Its provider has seen its node up. The watch on nodes may be behind, or hang.

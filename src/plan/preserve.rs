@@ -46,7 +46,6 @@ impl Member<'_> {
 
 /// Decides which machines are preserved.
 pub fn apply(cx: &Context, pool: &mut Pool) {
-    let is_blind = cx.options.has_target && !cx.caches.nodes.is_live();
     for group in &mut pool.groups {
         let room = allowance(group).saturating_sub(automatic(group).count());
         let mut unclaimed = Vec::new();
@@ -54,7 +53,7 @@ pub fn apply(cx: &Context, pool: &mut Pool) {
             let until = match member.machine.preserved_until {
                 Some(until) => Some(until).filter(|until| *until > cx.now),
                 None if !member.machine.is(&Phase::Failed) => continue,
-                None if is_blind && member.follows_its_node() => Some(Timestamp::MAX),
+                None if cx.is_blind() && member.follows_its_node() => Some(Timestamp::MAX),
                 None => ["now", "when-failed", AUTOMATIC].contains(&member.wish()).then_some(Timestamp::MAX),
             };
             member.preservation =

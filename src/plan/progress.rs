@@ -9,15 +9,15 @@ use crate::model::{Deployment, Kind, Set};
 
 pub const ADVANCED: &str = "MachineSetUpdated";
 const COMPLETE: &str = "NewMachineSetAvailable";
-const PAUSED: &str = "DeploymentPaused";
+pub const PAUSED: &str = "DeploymentPaused";
 pub const TIMED_OUT: &str = "ProgressDeadlineExceeded";
-const HALTED: &str = "RolloutHalted";
-const UPDATE_FAILED: &str = "InPlaceUpdateFailed";
-const WAITING: &str = "RolloutWaiting";
+pub const HALTED: &str = "RolloutHalted";
+pub const UPDATE_FAILED: &str = "InPlaceUpdateFailed";
+pub const WAITING: &str = "RolloutWaiting";
 const CREATE_ERROR: &str = "MachineSetCreateError";
 
 /// `None` leaves the Progressing condition as it is.
-pub fn judge(
+pub(super) fn judge(
     cx: &Context,
     pool: &Pool,
     deployment: &Deployment,
@@ -95,7 +95,7 @@ pub fn judge(
 }
 
 /// When a rollout that makes no more progress has timed out.
-pub fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> {
+pub(super) fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timestamp> {
     let seconds = pool.goal()?.progress_deadline_seconds?;
     let progressing = Condition::find(&status.conditions, Condition::PROGRESSING)?;
     let runs = ![COMPLETE, PAUSED, TIMED_OUT, UPDATE_FAILED, WAITING].contains(&progressing.reason.as_str());
@@ -109,16 +109,16 @@ pub fn deadline(pool: &Pool, status: &MachineDeploymentStatus) -> Option<Timesta
 }
 
 /// Since when the stored status has said that the pool is paused, or has rolled out its current set.
-pub fn at_rest_since(pool: &Pool, deployment: &Deployment) -> Option<Timestamp> {
-    let progressing = Condition::find(&deployment.status.conditions, Condition::PROGRESSING)?;
+pub(super) fn at_rest_since(pool: &Pool, deployment: &Deployment) -> Option<Timestamp> {
+    let progressing = deployment.condition(Condition::PROGRESSING)?;
     let is_current = pool.current().is_some_and(|it| progressing.message.contains(&quoted(it.set)));
     let is_at_rest =
         progressing.reason == PAUSED && pool.goal()?.paused || (progressing.reason == COMPLETE && is_current);
     progressing.last_update_time.as_ref().filter(|_| is_at_rest).map(|time| time.0)
 }
 
-pub fn last_progress(deployment: &Deployment) -> Option<Timestamp> {
-    let progressing = Condition::find(&deployment.status.conditions, Condition::PROGRESSING)?;
+pub(super) fn last_progress(deployment: &Deployment) -> Option<Timestamp> {
+    let progressing = deployment.condition(Condition::PROGRESSING)?;
     Some(progressing.last_update_time.as_ref().filter(|_| progressing.status != "False")?.0)
 }
 

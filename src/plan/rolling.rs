@@ -85,7 +85,7 @@ pub fn retire<'a>(
     let above_ceiling = capacity::kept(pool.members(), draft).saturating_sub(goal.ceiling());
     let surplus = above_ceiling.max(largest.saturating_sub(goal.replicas));
     let spare: Vec<_> =
-        spare.into_iter().filter(|it| draft.spares(it) && !it.machine.is_host()).take(surplus).collect();
+        spare.into_iter().filter(|it| draft.spares(it) && it.is_disposable()).take(surplus).collect();
     spare.into_iter().for_each(|victim| draft.delete(victim));
 }
 

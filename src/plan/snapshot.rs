@@ -83,6 +83,11 @@ impl<'a> Context<'a> {
         is_known.then(|| self.workloads.get_or_init(|| Workloads::new(self.caches, self.traffic, self.now)))
     }
 
+    /// There are nodes, and they are not known.
+    pub fn is_blind(&self) -> bool {
+        self.options.has_target && !self.caches.nodes.is_live()
+    }
+
     pub fn refusal(&self, action: &Action) -> Option<&'a Refusal> {
         if self.refusals.is_empty() { None } else { self.refusals.get(&action.attempt()) }
     }

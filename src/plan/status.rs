@@ -203,9 +203,8 @@ fn notes<'a>(
     waits: &[Wait],
 ) -> Vec<Note<'a>> {
     let old = &deployment.status.conditions;
-    let shown = Condition::find(old, Condition::WAITING).map_or("", |waiting| &waiting.message);
     let mut notes = Vec::new();
-    for wait in waits.iter().take(SHOWN_WAITS).filter(|wait| !shown.contains(&wait.to_string())) {
+    for wait in waits.iter().take(SHOWN_WAITS).filter(|wait| !deployment.shows_wait(&wait.to_string())) {
         // A halt has an event of its own.
         if matches!(wait, Wait::Halted { .. }) {
             continue;

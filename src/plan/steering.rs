@@ -9,11 +9,7 @@ pub fn mark<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if !cx.caches.nodes.is_live() || (draft.unsettled && pool.current().is_none()) {
         return;
     }
-    let unmarked = |node: &Node| Marks {
-        selected: node.marks.selected && node.update.is_in_doubt(),
-        ..Marks::default()
-    };
-    let mut changes: Vec<_> = pool.unowned_nodes.iter().map(|node| (*node, unmarked(node))).collect();
+    let mut changes: Vec<_> = pool.unowned_nodes.iter().map(|node| (*node, node.indelible_marks())).collect();
     let rule = Rule::new(cx, pool, draft.fence);
     // Once a pool is being deleted, nothing is gained by unmarking nodes that are about to go.
     let is_going = |group: &Group| group.set.meta.is_deleting() && pool.current().is_none();

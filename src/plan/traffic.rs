@@ -149,7 +149,7 @@ impl Traffic {
 
     pub fn note_asked(&mut self, pool: &str, pod: Pod, now: Timestamp) {
         if let (Some(flow), Some(owner)) = (self.flows.get_mut(pool), &pod.shape.owner) {
-            flow.asked.insert(pod.uid.clone(), Move::new(&pod, now, true, 0));
+            flow.asked.insert(pod.uid.to_string(), Move::new(&pod, now, true, 0));
             // The budget shows an eviction before the pod does.
             flow.lately_evicted.insert(owner.uid.clone(), (pod, now));
         }
@@ -163,7 +163,7 @@ impl Traffic {
             self.pod_changed(Some(before), None, now);
             return self.pod_changed(None, Some(after), now);
         }
-        let home = |pod: Option<&Pod>| self.outdated_nodes.get(pod?.node.as_ref()?);
+        let home = |pod: Option<&Pod>| self.outdated_nodes.get(pod?.node.as_deref()?);
         let is_eviction = before.zip(after).is_some_and(|(before, after)| after.evicted && !before.evicted);
         let (source, is_on_outdated) = (home(before).filter(|_| is_eviction), home(after).is_some());
         let owners = [before, after].map(|pod| Some(&pod?.shape.owner.as_ref()?.uid));
@@ -184,7 +184,7 @@ impl Traffic {
                 }
                 (_, Some(pod)) => {
                     let hops = flow.advance(pod, is_on_outdated, &mut is_unclaimed);
-                    self.hops.extend(hops.map(|hops| (pod.uid.clone(), hops)));
+                    self.hops.extend(hops.map(|hops| (pod.uid.to_string(), hops)));
                 }
                 (Some(pod), None) => flow.end(pod),
                 (None, None) => {}
@@ -254,11 +254,11 @@ impl Traffic {
 
 impl Flow {
     fn depart(&mut self, pod: &Pod, hops: &mut HashMap<String, u32>, now: Timestamp) {
-        let hops = hops.remove(&pod.uid).unwrap_or(0) + 1;
+        let hops = hops.remove(&*pod.uid).unwrap_or(0) + 1;
         self.counts.evictions += 1;
         self.counts.moved_again += u64::from(hops == 2);
         self.last_eviction = Some(now);
-        let was_asked = self.asked.remove(&pod.uid).is_some();
+        let was_asked = self.asked.remove(&*pod.uid).is_some();
         // The replacement of a released pod is there already.
         let Some(owner) = pod.shape.owner.as_ref().filter(|_| pod.released().is_none()) else { return };
         self.lately_evicted.insert(owner.uid.clone(), (pod.clone(), now));
@@ -272,10 +272,10 @@ impl Flow {
         let owner = &pod.shape.owner.as_ref()?.uid;
         let moves = self.moves.get_mut(owner)?;
         if *is_unclaimed && let Some(open) = moves.iter_mut().find(|it| it.replacement.is_none()) {
-            open.replacement = Some(pod.uid.clone());
+            open.replacement = Some(pod.uid.to_string());
             *is_unclaimed = false;
         }
-        let travelling = moves.iter_mut().find(|it| it.replacement.as_ref() == Some(&pod.uid))?;
+        let travelling = moves.iter_mut().find(|it| it.replacement.as_deref() == Some(&pod.uid))?;
         travelling.is_stranded = pod.is_stranded();
         let lands = pod.node.is_some() && !std::mem::replace(&mut travelling.has_landed, true);
         let hops = (lands && is_on_outdated).then_some(travelling.hops);
@@ -296,7 +296,7 @@ impl Flow {
     fn end(&mut self, replacement: &Pod) {
         if let Some(moves) = replacement.shape.owner.as_ref().and_then(|owner| self.moves.get_mut(&owner.uid))
         {
-            moves.retain(|it| it.replacement.as_ref() != Some(&replacement.uid));
+            moves.retain(|it| it.replacement.as_deref() != Some(&replacement.uid));
         }
     }
 

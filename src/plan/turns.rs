@@ -109,7 +109,7 @@ fn own_hold(cx: &Context, pool: &Pool) -> Option<Wait> {
         return Some(Wait::Paused { tainted: nodes.filter(|node| node.marks.soft_taint).count() });
     }
     if !pool.is_outdated() {
-        return pool.halt().map(halt::wait);
+        return pool.halt().map(Wait::from);
     }
     if let Some(cause) = &pool.policy.error {
         return Some(Wait::BadPolicy { cause: cause.clone() });
@@ -119,7 +119,7 @@ fn own_hold(cx: &Context, pool: &Pool) -> Option<Wait> {
     }
     let is_closed =
         || !rules.windows.is_empty() && !rules.windows.iter().any(|window| window.is_open(cx.now));
-    pool.halt().map(halt::wait).or_else(|| {
+    pool.halt().map(Wait::from).or_else(|| {
         let opens = || rules.windows.iter().filter_map(|window| window.next_opening(cx.now)).min();
         (!record::is_rollback(pool) && is_closed())
             .then(|| Wait::OutsideWindow { opens: opens().unwrap_or(Timestamp::MAX) })

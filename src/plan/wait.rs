@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::Attempt;
 use super::window::MOST_IN_PROGRESS;
 use crate::api::{LastOperation, keys};
+use crate::model::Halt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -64,6 +65,12 @@ impl Hindrance {
     /// Nothing shows that it is about to end by itself.
     pub fn is_stuck(&self) -> bool {
         !matches!(self, Self::Spent { recovering: true, .. } | Self::Stopping { .. } | Self::NotEvicted)
+    }
+}
+
+impl From<&Halt> for Wait {
+    fn from(halt: &Halt) -> Self {
+        Self::Halted { since: halt.since, detail: halt.detail.clone() }
     }
 }
 

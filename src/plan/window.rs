@@ -17,7 +17,7 @@ pub const MOST_IN_PROGRESS: usize = 50;
 const JOINING: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn queue<'p, 'a>(
-    cx: &Context,
+    cx: &Context<'a>,
     pool: &Pool<'a>,
     goal: &Goal,
     mut victims: Vec<&'p Member<'a>>,
@@ -26,41 +26,13 @@ pub fn queue<'p, 'a>(
     if !cx.caches.nodes.is_live() {
         return Queue { due: Vec::new(), later: victims };
     }
-    let members = || pool.members().filter(|member| draft.keeps(member));
-    let in_progress = pool
-        .members()
-        .filter(|member| member.is_selected() && (draft.keeps(member) || member.machine.is_host()));
-    let is_busy = in_progress.clone().any(|member| !member.has_failed_update() || draft.has_selected(member));
-    let unreachable: Vec<_> = members().filter(|member| is_unreachable(member)).collect();
-    let mut slots = goal.budget().saturating_sub(unreachable.len()).min(goal.wave());
-    let mut serving = members().filter(|member| member.serves).count();
-
+    let Window { mut slots, mut spare_serving, is_busy, peers } = Window::of(cx, pool, goal, draft);
     let control_plane_is_next = control_plane_is_next(pool);
-    let mut in_the_way = Vec::new();
     if control_plane_is_next {
         victims.sort_by_key(|victim| !victim.is_control_plane());
-        // Those of other pools, and of none, are part of the same quorum.
-        let peers = cx.caches.nodes.iter().filter(|node| node.is_control_plane());
-        in_the_way.extend(peers.filter(|node| !node.is_ready() || node.marks.selected));
-        let one_is_leaving = pool.members().any(|member| member.is_control_plane() && !draft.keeps(member));
-        // A machine's word that an update has failed may be of the attempt before. Its node's is not.
-        let has_ended = |it: &Member| it.node.is_some_and(|node| node.update.outcome.is_some());
-        let is_busy = is_busy || !in_progress.clone().all(has_ended);
-        slots = slots
-            .min(usize::from(!is_busy && !one_is_leaving && !in_the_way.iter().any(|it| it.marks.selected)));
-        // Workers that have failed wait for the control plane, so it cannot wait for them.
-        serving += in_progress.count();
-    } else if pool.members().any(|it| it.machine.is_host())
-        && members().filter(|it| it.node.is_some()).count() < goal.replicas
-    {
-        // A host that is still to be bound may be a control-plane node.
-        slots = 0;
-    } else {
-        slots = slots.saturating_sub(in_progress.count());
     }
-    let mut spare_serving = serving.saturating_sub(goal.floor());
     let (due, later): (Vec<_>, Vec<_>) = victims.into_iter().partition(|victim| {
-        let keeps_quorum = in_the_way.is_empty() || !victim.node.is_some_and(Node::is_ready);
+        let keeps_quorum = peers.is_empty() || !victim.node.is_some_and(Node::is_ready);
         // The machine's watch may be behind, and a selection does not test the machine as a deletion does.
         let is_starting = matches!(victim.machine.phase, None | Some(Phase::Pending));
         let may_serve = victim.serves || (is_starting && victim.node.is_some_and(Node::is_ready));
@@ -75,15 +47,53 @@ pub fn queue<'p, 'a>(
         is_due
     });
     if due.is_empty() && !is_busy {
-        // Workers that are down cannot go first, and may leave the control plane no room above the floor.
-        let is_in_the_way = |it: &&Member| {
-            let is_down = it.node.is_some_and(|node| !node.is_ready() && !node.marks.selected);
-            is_unreachable(it) || (control_plane_is_next && slots > 0 && is_down && !it.is_control_plane())
-        };
-        let down: Vec<_> = members().filter(is_in_the_way).collect();
-        explain(cx, pool, &down, in_the_way, draft);
+        explain(cx, pool, control_plane_is_next && slots > 0, peers, draft);
     }
     Queue { due, later }
+}
+
+struct Window<'a> {
+    /// How many more nodes may start.
+    slots: usize,
+    /// How many of them may be ones that serve.
+    spare_serving: usize,
+    /// An update is under way.
+    is_busy: bool,
+    /// The control-plane nodes that keep a ready one from starting.
+    peers: Vec<&'a Node>,
+}
+
+impl<'a> Window<'a> {
+    fn of(cx: &Context<'a>, pool: &Pool, goal: &Goal, draft: &Draft) -> Self {
+        let members = pool.members().filter(|member| draft.keeps(member));
+        let selected =
+            pool.members().filter(|it| it.is_selected() && (draft.keeps(it) || it.machine.is_host()));
+        let is_busy =
+            selected.clone().any(|member| !member.has_failed_update() || draft.has_selected(member));
+        let unreachable = members.clone().filter(|member| is_unreachable(member)).count();
+        let size = goal.budget().saturating_sub(unreachable).min(goal.wave());
+        let serving = members.clone().filter(|member| member.serves).count();
+
+        let (slots, serving, peers) = if control_plane_is_next(pool) {
+            // Those of other pools, and of none, are part of the same quorum.
+            let peers = cx.caches.nodes.iter().filter(|node| node.is_control_plane());
+            let peers: Vec<_> = peers.filter(|node| !node.is_ready() || node.marks.selected).collect();
+            // A machine's word that an update has failed may be of the attempt before. Its node's is not.
+            let has_ended = |it: &Member| it.node.is_some_and(|node| node.update.outcome.is_some());
+            let is_free = !is_busy
+                && selected.clone().all(has_ended)
+                && pool.members().all(|member| !member.is_control_plane() || draft.keeps(member))
+                && peers.iter().all(|peer| !peer.marks.selected);
+            // Workers that have failed wait for the control plane, so it cannot wait for them.
+            (size.min(is_free.into()), serving + selected.count(), peers)
+        } else {
+            // A host that is still to be bound may be a control-plane node.
+            let awaits_hosts = pool.members().any(|member| member.machine.is_host())
+                && members.filter(|member| member.node.is_some()).count() < goal.replicas;
+            (if awaits_hosts { 0 } else { size.saturating_sub(selected.count()) }, serving, Vec::new())
+        };
+        Self { slots, spare_serving: serving.saturating_sub(goal.floor()), is_busy, peers }
+    }
 }
 
 pub fn control_plane_is_next(pool: &Pool) -> bool {
@@ -97,9 +107,13 @@ pub fn is_unreachable(member: &Member) -> bool {
         .map_or(!member.is_wanted, |node| node.readiness == Readiness::Unreachable && !node.marks.selected)
 }
 
-fn explain(cx: &Context, pool: &Pool, unreachable: &[&Member], peers: Vec<&Node>, draft: &mut Draft) {
-    let overdue =
-        unreachable.iter().filter(|it| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING);
+/// `lacks_room` says that only the floor holds a control-plane node. Workers that are down cannot go before it.
+fn explain(cx: &Context, pool: &Pool, lacks_room: bool, peers: Vec<&Node>, draft: &mut Draft) {
+    let is_down = |it: &Member| it.node.is_some_and(|node| !node.is_ready() && !node.marks.selected);
+    let is_in_the_way =
+        |it: &&Member| is_unreachable(it) || (lacks_room && is_down(it) && !it.is_control_plane());
+    let down = pool.members().filter(|member| draft.keeps(member)).filter(is_in_the_way);
+    let overdue = down.filter(|it| it.node.is_some() || cx.since(it.machine.meta.created) > JOINING);
     let mut nodes: Vec<_> =
         overdue.map(|it| it.machine.node_name().unwrap_or(it.name()).to_owned()).collect();
     nodes.sort();
@@ -116,7 +130,7 @@ fn explain(cx: &Context, pool: &Pool, unreachable: &[&Member], peers: Vec<&Node>
 /// Updates a machine that is due, or deletes it if the surge has made one in its place.
 pub fn take<'a>(cx: &Context, pool: &Pool<'a>, goal: &Goal, victim: &Member<'a>, draft: &mut Draft<'a>) {
     if !pool.is_current(victim.set)
-        && !victim.machine.is_host()
+        && victim.is_disposable()
         && bound_for_current(pool, draft) >= goal.replicas
     {
         draft.delete(victim);

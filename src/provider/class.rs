@@ -1,7 +1,6 @@
 //! A provider's MachineClasses.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use kube::api::ObjectMeta;
 use serde::Deserialize;
@@ -97,19 +96,6 @@ impl<S: ProviderSpec> Classes<S> {
 
     pub fn get(&self, name: &str) -> Option<&Result<S, String>> {
         self.specs.get(name)
-    }
-}
-
-/// A duration as Go writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        api::duration(&text).map(Self).map_err(|hint| format!("{text:?} is invalid; {hint}"))
     }
 }
 

@@ -22,8 +22,8 @@ impl Clock {
         self.now >= deadline
     }
 
-    pub fn elapsed(&mut self, span: Duration, since: Timestamp) -> bool {
-        self.reached(after(span, since))
+    pub fn elapsed(&mut self, span: impl Into<Duration>, since: Timestamp) -> bool {
+        self.reached(after(span.into(), since))
     }
 }
 

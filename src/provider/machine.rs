@@ -7,9 +7,8 @@ use k8s_openapi::api::core::v1::NodeCondition;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::class::Span;
 use super::template::NodeTemplate;
-use crate::api::{self, DrainRules, LastOperation, Phase, keys};
+use crate::api::{self, DrainRules, LastOperation, Phase, Span, keys};
 use crate::model::{Meta, Object, Readable};
 use crate::provider::drain;
 
@@ -80,7 +79,9 @@ impl Object for Machine {
         let mut flaw = template.as_ref().err().cloned();
         let mut timeout = |field| {
             let span = Span::try_from(text(&spec[field])?);
-            span.map(|span| span.0).map_err(|error| flaw.get_or_insert(format!("spec.{field}: {error}"))).ok()
+            span.map(Duration::from)
+                .map_err(|error| flaw.get_or_insert(format!("spec.{field}: {error}")))
+                .ok()
         };
         let status = status.0.unwrap_or_default();
         let notes = status.last_known_state.and_then(|notes| serde_json::from_str(&notes).ok());
@@ -118,12 +119,6 @@ impl Object for Machine {
 impl Machine {
     pub fn node_name(&self) -> Option<&str> {
         self.meta.labels.get(keys::NODE_NAME).map(String::as_str)
-    }
-
-    /// Its finalizers, with or without the provider's.
-    pub fn finalizers(&self, with_ours: bool) -> Vec<&str> {
-        let others = self.meta.finalizers.iter().map(String::as_str).filter(|each| *each != keys::FINALIZER);
-        others.chain(with_ours.then_some(keys::FINALIZER)).collect()
     }
 
     pub fn is_host(&self) -> bool {

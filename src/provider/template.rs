@@ -58,14 +58,4 @@ impl NodeTemplate {
         }
         node
     }
-
-    /// The merge patch that leads here.
-    pub fn patch_from(&self, before: &Self) -> Value {
-        let diff = |after: &Labels, before: &Labels| -> Value {
-            before.keys().chain(after.keys()).map(|key| (key.clone(), json!(after.get(key)))).collect()
-        };
-        let labels = diff(&self.metadata.labels, &before.metadata.labels);
-        let annotations = diff(&self.metadata.annotations, &before.metadata.annotations);
-        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": self.spec})
-    }
 }

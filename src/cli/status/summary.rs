@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::api::{Condition, Phase, keys};
 use crate::model::{Counts, Deployment};
-use crate::plan::{Invalid, Member, PoolPlan, Progress, Wait, rolled_back_from};
+use crate::plan::{Invalid, Member, PoolPlan, Progress, Wait, progress, rolled_back_from};
 use crate::provider::hosts;
 
 #[derive(Default, PartialEq, Serialize)]
@@ -122,7 +122,7 @@ pub struct Sight {
 impl Sight {
     /// A policy's edit raises no generation, so what is stored may be stale. It counts only for want of better.
     fn hearsay<'a>(self, deployment: &'a Deployment, wait: &Wait) -> Option<&'a Condition> {
-        let stored = Condition::find(&deployment.status.conditions, Condition::WAITING);
+        let stored = deployment.condition(Condition::WAITING);
         stored.filter(|it| !self.knows_policies && it.reason == wait.reason())
     }
 }
@@ -142,8 +142,9 @@ impl Summary {
         let is_switched_off =
             pool.hold == Some(Wait::SwitchedOff) || sight.hearsay(deployment, &Wait::SwitchedOff).is_some();
         let is_held = pool.hold.as_ref().is_some_and(Wait::is_deliberate)
-            || progressing(deployment)
-                .is_some_and(|it| ["DeploymentPaused", "RolloutWaiting"].contains(&&*it.reason));
+            || deployment
+                .condition(Condition::PROGRESSING)
+                .is_some_and(|it| [progress::PAUSED, progress::WAITING].contains(&&*it.reason));
         let state = match pool.goal() {
             _ if deployment.meta.is_deleting() => State::Deleting,
             _ if is_pending(deployment) => State::Pending,
@@ -231,7 +232,7 @@ fn failure(PoolPlan { pool, waits, .. }: &PoolPlan, deployment: &Deployment, sig
         return Some(Reason::stored(stored, true));
     }
     if let Some(halt) = pool.halt() {
-        return Some((&Wait::Halted { since: halt.since, detail: halt.detail.clone() }).into());
+        return Some(Reason::from(&Wait::from(halt)));
     }
     if let Some(revision) = rolled_back_from(pool) {
         let message = format!(
@@ -241,7 +242,8 @@ fn failure(PoolPlan { pool, waits, .. }: &PoolPlan, deployment: &Deployment, sig
         return Some(Reason { reason: "AutomaticRollback".into(), message, needs_attention: true });
     }
     // A retry raises no generation, and a rollback's set may have yet to show, so both must say it.
-    let stored = progressing(deployment).filter(|it| it.reason == "InPlaceUpdateFailed");
+    let stored =
+        deployment.condition(Condition::PROGRESSING).filter(|it| it.reason == progress::UPDATE_FAILED);
     if sight.sees_nodes && (stored.is_some() || !sight.is_attended) {
         let stop = waits.iter().find(|wait| matches!(wait, Wait::UpdatesFailed { stopped: true, .. }));
         if stop.is_some() || stored.is_some() {
@@ -249,18 +251,15 @@ fn failure(PoolPlan { pool, waits, .. }: &PoolPlan, deployment: &Deployment, sig
         }
     }
     // The condition outlasts these two by a moment, and both have been ruled out.
-    let stored = progressing(deployment)
-        .filter(|it| ![bad_policy.reason(), "RolloutHalted"].contains(&&*it.reason))?;
+    let stored = deployment
+        .condition(Condition::PROGRESSING)
+        .filter(|it| ![bad_policy.reason(), progress::HALTED].contains(&&*it.reason))?;
     (stored.status == "False" && !pool.is_complete()).then(|| Reason::stored(stored, true))
-}
-
-fn progressing(deployment: &Deployment) -> Option<&Condition> {
-    Condition::find(&deployment.status.conditions, Condition::PROGRESSING)
 }
 
 /// The controller's word counts while it acts: it knows its flags, its refused writes and its evictions.
 fn waits(plan: &PoolPlan, deployment: &Deployment, is_attended: bool) -> Vec<Reason> {
-    let stored = Condition::find(&deployment.status.conditions, Condition::WAITING);
+    let stored = deployment.condition(Condition::WAITING);
     let Some(stored) = stored.filter(|_| is_attended && !is_pending(deployment)) else {
         // These are about the controller's own caches and writes.
         let own = plan

@@ -140,7 +140,7 @@ impl Object for Claim {
     type Status = IgnoredAny;
 
     fn new(meta: Meta, spec: Self::Spec, _: IgnoredAny) -> Self {
-        Self { id: format!("{}/{}", meta.namespace, meta.name), volume: spec.volume_name }
+        Self { id: meta.qualified_name(), volume: spec.volume_name }
     }
 
     fn key(&self) -> &str {

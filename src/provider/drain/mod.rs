@@ -45,7 +45,7 @@ pub struct Settings {
 impl Settings {
     /// A policy overrides the provider's flags, and gives way to a machine's own timeout.
     pub fn under(self, rules: &DrainRules) -> Self {
-        let time = |span: Option<Span>| span.map(|span| span.0.unsigned_abs());
+        let time = |span: Option<Span>| span.map(Duration::from);
         let limits = Limits {
             unreachable: time(rules.unreachable_timeout).unwrap_or(self.limits.unreachable),
             detach: time(rules.volume_detach_timeout).unwrap_or(self.limits.detach),

@@ -22,7 +22,7 @@ pub struct Target {
 
 impl Target {
     pub fn of(pod: &Pod) -> Self {
-        Self { namespace: pod.namespace().into(), name: pod.name().into(), uid: pod.uid.clone() }
+        Self { namespace: pod.namespace().into(), name: pod.name().into(), uid: pod.uid.to_string() }
     }
 
     fn api(&self, cluster: &Cluster) -> Api<core::Pod> {
@@ -91,6 +91,6 @@ impl Ending {
         let Some(known) = &self.known else { return Ok(true) };
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
         let pods = cluster.call(Api::<Seen<Pod>>::all(cluster.client.clone()).list(&on_node)).await?;
-        Ok(pods.iter().all(|pod| known.contains(&pod.object.uid) || !pod.object.holds_drain()))
+        Ok(pods.iter().all(|pod| known.contains(&*pod.object.uid) || !pod.object.holds_drain()))
     }
 }

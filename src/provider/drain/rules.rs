@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Answer, Ending, Eviction, Leftover, Plan, Record, Settings, Step, Target, View, Wait};
 use crate::api::keys;
 use crate::backoff::backoff;
-use crate::model::{Budget, Pod, Readiness, Taint};
+use crate::model::{Budget, Deletion, Pod, Readiness, Taint};
 use crate::provider::clock::Clock;
 
 /// The scheduler may have chosen the node just before the cordon, and bind the pod just after it.
@@ -57,7 +57,7 @@ impl<'a> Pass<'a> {
         }
         let settled = self.view.attempts.cordoned.is_none_or(|at| self.clock.elapsed(BINDING_TIME, at));
         (settled && !self.waits_for_volumes()).then(|| {
-            let known = self.view.pods.iter().map(|pod| pod.uid.clone()).collect();
+            let known = self.view.pods.iter().map(|pod| pod.uid.to_string()).collect();
             Step::End(Ending { known: Some(known), delete: vec![], left: std::mem::take(&mut self.left) })
         })
     }
@@ -78,18 +78,18 @@ impl<'a> Pass<'a> {
     }
 
     fn is_leaving(&self, pod: &Pod) -> bool {
-        pod.is_deleting() || matches!(self.view.attempts.evictions.get(&pod.uid), Some(Answer::Accepted))
+        pod.is_deleting() || matches!(self.view.attempts.evictions.get(&*pod.uid), Some(Answer::Accepted))
     }
 
     fn waits_to_stop(&mut self, pod: &Pod) -> bool {
-        let Some((requested, due)) = pod.deletion_requested.zip(pod.deletion_due) else { return true };
+        let Some(&Deletion { requested, due, ref finalizers }) = pod.deletion.as_deref() else { return true };
         let (id, unreachable) = (pod.id.clone(), self.is_unreachable());
         if unreachable && self.clock.elapsed(self.settings.limits.unreachable, requested) {
             self.left.push(Leftover::Skipped { pod: id, requested });
             return false;
         }
-        if !pod.finalizers.is_empty() && self.clock.reached(due) {
-            self.waits.push(Wait::Finalizers { pod: id, finalizers: pod.finalizers.clone() });
+        if !finalizers.is_empty() && self.clock.reached(due) {
+            self.waits.push(Wait::Finalizers { pod: id, finalizers: finalizers.clone() });
         } else if self.clock.elapsed(USUAL_STOP, requested) {
             self.waits.push(Wait::Stopping { pod: id, unreachable });
         }
@@ -108,7 +108,7 @@ impl<'a> Pass<'a> {
     fn note_first_arrivals(&mut self, pods: &[&Pod]) {
         let mut arrivals = BTreeMap::<_, BTreeSet<_>>::new();
         for pod in pods.iter().filter(|pod| self.may_return(pod)) {
-            arrivals.entry(workload(pod).to_owned()).or_default().insert(pod.uid.clone());
+            arrivals.entry(workload(pod).to_owned()).or_default().insert(pod.uid.to_string());
         }
         for (workload, uids) in arrivals {
             self.record.may_return.entry(workload).or_insert(uids);
@@ -118,7 +118,7 @@ impl<'a> Pass<'a> {
     /// Evicting it would only bring the next one.
     fn came_back(&self, pod: &Pod) -> bool {
         self.may_return(pod)
-            && self.record.may_return.get(workload(pod)).is_some_and(|first| !first.contains(&pod.uid))
+            && self.record.may_return.get(workload(pod)).is_some_and(|first| !first.contains(&*pod.uid))
     }
 
     /// Pods that came back are lost with the node, all at once, so their budgets must allow that.
@@ -150,7 +150,7 @@ impl<'a> Pass<'a> {
     /// The eviction of `pod`, if it is time to ask for it.
     fn eviction(&mut self, pod: &Pod) -> Option<Eviction> {
         let budgets = &self.budgets(pod)[..];
-        let refusal = match self.view.attempts.evictions.get(&pod.uid) {
+        let refusal = match self.view.attempts.evictions.get(&*pod.uid) {
             Some(Answer::Refused(refusal)) => Some(refusal),
             _ => None,
         };

@@ -95,7 +95,7 @@ fn bind(world: &World, machine: &Machine) -> Option<Write> {
     let class = class.filter(|_| node.base.update.was_left.is_none()).unwrap_or_default();
     Some(Write::Machine(json!({
         "metadata": {
-            "finalizers": machine.finalizers(true),
+            "finalizers": machine.meta.finalizers_with(true),
             "labels": {keys::NODE_NAME: node.base.name}, "annotations": {keys::RUNS_CLASS: class},
         },
         "spec": {"providerID": format!("hosts://{}", node.base.name)},
@@ -139,7 +139,7 @@ pub fn clear_jobs(
 fn delete(world: &World, machine: &Machine, mut status: Status, clock: &mut Clock) -> Option<Write> {
     match release(world, &machine.meta.name, machine.update_timeout, clock) {
         Ok(write) => write.or_else(|| {
-            let patch = json!({"metadata": {"finalizers": machine.finalizers(false)}});
+            let patch = json!({"metadata": {"finalizers": machine.meta.finalizers_with(false)}});
             machine.meta.has_finalizer(keys::FINALIZER).then_some(Write::Machine(patch))
         }),
         Err(wait) => {

@@ -5,7 +5,7 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
 
 use super::job::{self, Job};
-use crate::cluster::{Cluster, Error};
+use crate::cluster::{Cluster, Error, is_forbidden};
 use crate::model::{Deployment, Seen};
 use crate::provider::machine::Status;
 use crate::provider::part;
@@ -100,5 +100,5 @@ async fn create(cluster: &Cluster, namespace: &str, manifest: &Value, options: &
 
 /// Missing rights are not the Job's fault, and an API server that has just started denies everything.
 fn is_refusal(error: &Error) -> bool {
-    matches!(error.code(), Some(400 | 403 | 404 | 422)) && !error.to_string().contains("is forbidden: User")
+    matches!(error.code(), Some(400 | 403 | 404 | 422)) && !is_forbidden(&error.to_string())
 }

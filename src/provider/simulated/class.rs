@@ -1,12 +1,12 @@
 //! The `providerSpec` of a simulated MachineClass.
 
-use std::time::Duration;
-
+use jiff::SignedDuration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::provider::class::{ProviderSpec, Span};
+use crate::api::Span;
+use crate::provider::class::ProviderSpec;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -38,11 +38,11 @@ impl Default for Spec {
             memory: "16Gi".into(),
             pods: "110".into(),
             zone: "simulated".into(),
-            boot_time: Span(Duration::from_secs(1)),
-            delete_time: Span(Duration::ZERO),
-            pod_start_time: Span(Duration::ZERO),
-            pod_stop_time: Span(Duration::ZERO),
-            update_time: Span(Duration::from_secs(1)),
+            boot_time: Span(SignedDuration::from_secs(1)),
+            delete_time: Span(SignedDuration::ZERO),
+            pod_start_time: Span(SignedDuration::ZERO),
+            pod_stop_time: Span(SignedDuration::ZERO),
+            update_time: Span(SignedDuration::from_secs(1)),
             eviction_retry_interval: None,
             never_joins: false,
             pods_never_ready: false,
@@ -57,7 +57,7 @@ impl ProviderSpec for Spec {
 
     fn check(&self) -> Result<(), String> {
         match self.eviction_retry_interval {
-            Some(Span(Duration::ZERO)) => Err("evictionRetryInterval: must be above 0".into()),
+            Some(Span(SignedDuration::ZERO)) => Err("evictionRetryInterval: must be above 0".into()),
             _ => Ok(()),
         }
     }
@@ -96,7 +96,7 @@ mod tests {
         let spec =
             Spec::read(&json!({"cpu": 0.5, "pods": 8, "memory": "1.5Gi", "bootTime": "1m30s"})).unwrap();
         assert_eq!([spec.cpu, spec.pods, spec.memory], ["0.5", "8", "1.5Gi"]);
-        assert_eq!(spec.boot_time.0, Duration::from_secs(90));
+        assert_eq!(spec.boot_time.0, SignedDuration::from_secs(90));
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl Life<'_> {
         let name = node.base.update.order.as_ref().map_or(&self.machine.class, |order| &order.class);
         let class = self.world.class(name);
         let began = *self.status.notes.update_began.get_or_insert(self.clock.now);
-        if node.is_unreachable() || !self.clock.elapsed(class.update_time.0, began) {
+        if node.is_unreachable() || !self.clock.elapsed(class.update_time, began) {
             return None;
         }
         let patch = match class.update_fails {

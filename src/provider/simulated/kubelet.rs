@@ -11,7 +11,7 @@ use super::node;
 use super::request::{Request, Write};
 use super::world::World;
 use crate::api::keys;
-use crate::model::{self, Meta, Object, Stage};
+use crate::model::{self, Deletion, Meta, Object, Stage};
 use crate::provider::by_node::OnNode;
 use crate::provider::clock::Clock;
 use crate::provider::drain::Target;
@@ -68,16 +68,15 @@ pub fn tend_pod(world: &World, id: &str, clock: &mut Clock) -> Option<Request> {
         return None;
     }
     let (class, since) = (world.class_of(machine), *world.pod_seen.get(id)?);
-    if let Some(due) = pod.deletion_due {
+    if let Some(&Deletion { requested, due, .. }) = pod.deletion.as_deref() {
         // With no grace period left, only finalizers keep it.
-        let stopped = pod.deletion_requested != Some(due)
-            && (clock.reached(due) || clock.elapsed(class.pod_stop_time.0, since));
+        let stopped = requested != due && (clock.reached(due) || clock.elapsed(class.pod_stop_time, since));
         return stopped.then(|| Request::RemovePod(Target::of(pod)));
     }
     let ready = !class.pods_never_ready && !pod.shape.labels.contains_key(keys::SIMULATED_UNREADY);
     let due = match pod.stage {
         _ if machine.status.notes.powered_off.is_some() => false,
-        Stage::Unschedulable | Stage::Starting => clock.elapsed(class.pod_start_time.0, since),
+        Stage::Unschedulable | Stage::Starting => clock.elapsed(class.pod_start_time, since),
         Stage::Ready => !ready,
         Stage::Unready => ready,
         Stage::Finished => false,

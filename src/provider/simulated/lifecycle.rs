@@ -78,7 +78,7 @@ impl<'a> Life<'a> {
         {
             return None;
         }
-        let finalizers = self.machine.finalizers(true);
+        let finalizers = self.machine.meta.finalizers_with(true);
         let priority = meta.annotation(keys::PRIORITY).unwrap_or("3");
         Some(Write::Machine(json!({
             "metadata": {
@@ -139,7 +139,7 @@ impl<'a> Life<'a> {
     fn boot(&mut self, class: &Spec) -> Option<Write> {
         self.status.set(Phase::Pending, "Create", "Processing", "Waiting for the node to join.");
         let powered_on = *self.status.notes.powered_on.get_or_insert(self.clock.now);
-        if self.node.is_some() || class.never_joins || !self.clock.elapsed(class.boot_time.0, powered_on) {
+        if self.node.is_some() || class.never_joins || !self.clock.elapsed(class.boot_time, powered_on) {
             return None;
         }
         if !self.world.fleet.has_target {
@@ -205,7 +205,7 @@ impl<'a> Life<'a> {
             });
         }
         let powered_off = self.power_off();
-        if !self.clock.elapsed(self.world.class_of(self.machine).delete_time.0, powered_off) {
+        if !self.clock.elapsed(self.world.class_of(self.machine).delete_time, powered_off) {
             return None;
         }
         self.report().or_else(|| match self.node {
@@ -213,7 +213,7 @@ impl<'a> Life<'a> {
             None => {
                 let pods = self.world.fleet.pods.on(&self.machine.meta.name);
                 let ours = pods.filter(|_| self.status.notes.joined && !self.name_is_taken());
-                let patch = json!({"metadata": {"finalizers": self.machine.finalizers(false)}});
+                let patch = json!({"metadata": {"finalizers": self.machine.meta.finalizers_with(false)}});
                 let pods = ours.map(|pod| Target::of(&pod.base)).collect();
                 Some(Write::Own(Request::Release { pods, patch }))
             }
@@ -221,7 +221,7 @@ impl<'a> Life<'a> {
     }
 
     pub fn drain(&mut self, node: &Node) -> Draining {
-        let retry = self.world.class_of(self.machine).eviction_retry_interval.map(|interval| interval.0);
+        let retry = self.world.class_of(self.machine).eviction_retry_interval.map(Into::into);
         self.world.fleet.drain(self.machine, node, retry, &mut self.status.notes, self.clock)
     }
 

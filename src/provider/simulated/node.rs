@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::class::Spec;
 use crate::api::{Labels, keys};
+use crate::controller::difference;
 use crate::model::Taint;
 use crate::provider::machine::Machine;
 use crate::provider::node::Node;
@@ -17,7 +18,7 @@ pub fn update(node: &Node, machine: &Machine, guarded: bool) -> Option<Value> {
         spec: template::Spec { taints: node.base.taints.clone() },
     };
     let wanted = dressed(have.clone(), machine, guarded);
-    (wanted != have).then(|| wanted.patch_from(&have))
+    (wanted != have).then(|| difference(&json!(have), &json!(wanted)))
 }
 
 fn dressed(node: NodeTemplate, machine: &Machine, guarded: bool) -> NodeTemplate {

@@ -130,7 +130,7 @@ impl Server {
 
     /// The watch reports the failure, and then nothing until it is started again.
     pub fn broken(kind: Kind) -> Update {
-        update(kind, Change::Broken("connection refused".into()))
+        Update::decode(kind, Change::Broken("connection refused".into()))
     }
 
     pub fn evict(&mut self, name: &str) -> Result<(), String> {
@@ -246,7 +246,8 @@ impl Server {
 
     fn tell(&mut self, kind: Kind, change: Change<&Value>) {
         if let Some(watch) = self.watches.get_mut(&kind) {
-            watch.push_back(update(kind, change));
+            let text = change.map(|object| serde_json::to_string(object).unwrap());
+            watch.push_back(Update::decode(kind, text));
         }
     }
 }
@@ -267,30 +268,4 @@ fn apply(object: &mut Value, patch: &Value) -> bool {
         "test" => *object.pointer(text(&operation["path"])).unwrap_or(&Value::Null) == operation["value"],
         _ => json_patch::patch(object, &[serde_json::from_value(operation.clone()).unwrap()]).is_ok(),
     })
-}
-
-fn update(kind: Kind, change: Change<&Value>) -> Update {
-    fn decode<T: serde::de::DeserializeOwned>(change: Change<&Value>) -> Change<T> {
-        let decode = |object: &Value| {
-            serde_json::from_str(&serde_json::to_string(object).unwrap()).expect("every object decodes")
-        };
-        match change {
-            Change::Put(object) => Change::Put(decode(object)),
-            Change::Removed(object) => Change::Removed(decode(object)),
-            Change::Listing => Change::Listing,
-            Change::Listed => Change::Listed,
-            Change::Broken(cause) => Change::Broken(cause),
-        }
-    }
-    match kind {
-        Kind::Deployment => Update::Deployment(decode(change)),
-        Kind::Set => Update::Set(decode(change)),
-        Kind::Machine => Update::Machine(decode(change)),
-        Kind::Class => Update::Class(decode(change)),
-        Kind::Policy => Update::Policy(decode(change)),
-        Kind::Node => Update::Node(decode(change)),
-        Kind::Pod => Update::Pod(decode(change)),
-        Kind::Budget => Update::Budget(decode(change)),
-        Kind::DaemonSet => Update::DaemonSet(decode(change)),
-    }
 }

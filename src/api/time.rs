@@ -1,3 +1,5 @@
+//! Times and durations as Kubernetes writes them.
+
 use std::time::Duration;
 
 use anyhow::Context;
