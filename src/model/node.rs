@@ -157,6 +157,13 @@ impl Node {
     }
 }
 
+impl Taint {
+    /// It only lowers a node's score.
+    pub fn is_soft(&self) -> bool {
+        self.effect == "PreferNoSchedule"
+    }
+}
+
 impl Marks {
     pub fn soft_taint() -> Taint {
         taint(keys::PREFER_NO_SCHEDULE, "PreferNoSchedule")

@@ -43,8 +43,7 @@ impl Placement {
     }
 
     pub fn admits_ignoring(&self, node: &Node, ignored: impl Fn(&Taint) -> bool) -> bool {
-        let passes =
-            |taint: &Taint| taint.effect == "PreferNoSchedule" || ignored(taint) || self.tolerates(taint);
+        let passes = |taint: &Taint| taint.is_soft() || ignored(taint) || self.tolerates(taint);
         self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
             && self.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term_holds(term, node)))
             && node.taints.iter().all(passes)

@@ -13,8 +13,6 @@ use super::{Action, BATCH, Context, Draft, Goal, Hindrance, Member, Pool, Steeri
 use crate::api::keys;
 use crate::model::{Marks, OwnerKind, Pod, Taint};
 
-/// Up to this many nodes the scheduler scores them all. Above it, a sample may hold no new node.
-pub const FULLY_SCORED_NODES: usize = 100;
 /// How many machines past the next wave, in the whole cluster, one pass searches for pods whose budget is idle.
 const FAR_SIGHT: usize = 250;
 
@@ -54,9 +52,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         let rules = &pool.policy.rules;
         let steering_works = match rules.steering {
             Steering::Off => false,
-            Steering::Prefer | Steering::Fence => {
-                draft.fence || cx.caches.nodes.iter().len() <= FULLY_SCORED_NODES
-            }
+            Steering::Prefer | Steering::Fence => draft.fence || cx.soft_taint_steers(),
         };
         if !rules.move_ahead || !steering_works || goal.strategy == Strategy::Recreate || !pool.drains() {
             return None;

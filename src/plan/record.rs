@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::moves::FULLY_SCORED_NODES;
+use super::snapshot::SMALLEST_SAMPLE;
 use super::{Context, Draft, Group, Note, Pool, Steering, first_few, revisions, stand_ins};
 use crate::api::keys;
 use crate::model::{Counts, Deployment, Record, Set};
@@ -118,12 +118,12 @@ fn warn_of_sampling<'a>(
     draft: &mut Draft<'a>,
 ) {
     if pool.policy.rules.steering == Steering::Prefer
-        && cx.caches.nodes.iter().len() > FULLY_SCORED_NODES
+        && !cx.soft_taint_steers()
         && cx.traffic.has_missed_new_nodes(pool.uid())
         && !std::mem::replace(&mut record.warned_of_sampling, true)
     {
         let message = format!(
-            "Pods are landing on old nodes and will move again. Above {FULLY_SCORED_NODES} nodes the scheduler \
+            "Pods are landing on old nodes and will move again. Above {SMALLEST_SAMPLE} nodes the scheduler \
              scores only a sample of them, which may hold no new node. Set the scheduler's \
              percentageOfNodesToScore to 100, or run landfall with --steering=fence."
         );

@@ -9,10 +9,12 @@ use super::traffic::Move;
 use super::workloads::Workloads;
 use super::{Action, Attempt, Traffic};
 use crate::api::Steering;
-use crate::model::{Caches, Kind};
+use crate::model::{Caches, Kind, Node, Taint};
 
 /// A write that is refused this often, by a webhook perhaps, is no longer waited for.
 const MAX_REFUSALS: u32 = 3;
+/// The scheduler stops looking once it has found enough nodes that fit a pod: at least this many, however it is set.
+pub const SMALLEST_SAMPLE: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
@@ -70,17 +72,26 @@ pub(super) struct Context<'a> {
     pub now: Timestamp,
     refusals: &'a Refusals,
     workloads: OnceCell<Workloads<'a>>,
+    soft_taint_steers: OnceCell<bool>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(&Snapshot { caches, options, traffic, refusals }: &Snapshot<'a>, now: Timestamp) -> Self {
-        Self { caches, options, traffic, refusals, now, workloads: OnceCell::new() }
+        let (workloads, soft_taint_steers) = Default::default();
+        Self { caches, options, traffic, refusals, now, workloads, soft_taint_steers }
     }
 
     /// `None` while pods or budgets are not known.
     pub fn workloads(&self) -> Option<&Workloads<'a>> {
         let is_known = self.caches.pods.is_live() && self.caches.budgets.is_live();
         is_known.then(|| self.workloads.get_or_init(|| Workloads::new(self.caches, self.traffic, self.now)))
+    }
+
+    /// Whether the nodes that are tainted to be avoided are too few to fill the scheduler's sample.
+    pub fn soft_taint_steers(&self) -> bool {
+        let is_avoided = |node: &&Node| !node.cordoned && node.taints.iter().any(Taint::is_soft);
+        let mut avoided = self.caches.nodes.iter().filter(is_avoided);
+        *self.soft_taint_steers.get_or_init(|| avoided.nth(SMALLEST_SAMPLE - 1).is_none())
     }
 
     /// There are nodes, and they are not known.
