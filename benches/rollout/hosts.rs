@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use kubelet::*;
-use landfall::api::keys;
 
 use crate::rig::*;
 
@@ -67,8 +66,7 @@ pub fn run(command: &[&str]) {
     let time = clock.elapsed().as_secs_f64();
 
     assert_eq!(in_order.len(), HOSTS, "each host has one Job");
-    let is_selected = |node: &&Object| node.label(keys::SELECTED_FOR_UPDATE).is_some();
-    let peak = rig.since(&start).peak(|now| now.all(NODE).filter(is_selected).count());
+    let peak = rig.since(&start).peak(State::selected);
     let [perfect, batches] = [perfect_window, fixed_batches].map(|model| model(&in_order).as_secs_f64());
     let above = |time: f64| format!("{time:.1} (+{:.1}%)", (time / perfect - 1.0) * 100.0);
     println!("\n| Hosts | At once (allowed) | Seconds        | Perfect window | Fixed batches  |");

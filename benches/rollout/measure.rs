@@ -33,7 +33,7 @@ pub fn roll(scenario: &Scenario, command: &[&str]) -> Figures {
     let mut until_on = |class, pods| {
         rig.until(&format!("the pool and its pods are up on {class}"), |now| {
             assert!(controller.is_running(), "the controller has stopped");
-            now.is_settled(POOL_NAME, class) && ready_pods(now) == pods
+            now.is_settled(POOL_NAME, class) && now.ready_pods() == pods
         })
     };
 
@@ -61,16 +61,12 @@ pub fn roll(scenario: &Scenario, command: &[&str]) -> Figures {
         landed_on_old: history
             .count(|change| change.lands() && before.get(NODE, change.object.node()).is_some()),
         peak_machines: history.peak(|state| state.all(MACHINE).count()),
-        most_pods_down: history.peak(|state| scenario.pods().saturating_sub(ready_pods(state))),
+        most_pods_down: history.peak(|state| scenario.pods().saturating_sub(state.ready_pods())),
         allowed_pods_down: pods_on_fullest(&before, scenario.wave()),
         requests: requests(&rig) - requests_before,
         cpu_seconds: cpu_after.zip(cpu_before).map(|(after, before)| after - before),
         peak_mebibytes: usage::mebibytes(id, "VmHWM"),
     }
-}
-
-fn ready_pods(state: &State) -> usize {
-    state.all(POD).filter(|pod| pod.is_ready()).count()
 }
 
 fn pods_on_fullest(state: &State, nodes: usize) -> usize {

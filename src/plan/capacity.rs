@@ -116,9 +116,16 @@ fn explain_hold(pool: &Pool, draft: &mut Draft) {
 pub fn keep_lone_set<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     heal(cx, pool, draft);
     for group in &pool.groups {
-        if let Ok(goal) = &group.goal {
+        let Ok(goal) = &group.goal else { continue };
+        if group.set.meta.annotation(keys::DESIRED_REPLICAS).is_none() {
             trim(&group.members, goal.replicas, &HashSet::default(), draft);
+            continue;
         }
+        // Its size was a deployment's record, which may lag. From now on it is an order.
+        [keys::DESIRED_REPLICAS, keys::MAX_REPLICAS]
+            .into_iter()
+            .for_each(|key| draft.annotate(group.set, key, None));
+        draft.scale(group.set, goal.replicas.max(kept(&group.members, draft)));
     }
 }
 

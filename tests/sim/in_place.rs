@@ -470,6 +470,17 @@ fn a_failed_node_is_replaced_once_the_pool_no_longer_updates_in_place() {
 }
 
 #[test]
+fn a_node_that_the_sidecar_is_draining_stays_selected_when_its_machine_is_released() {
+    let mut sim = sidecar(1, json!({})).with(App::new("db", 1)).with_budget("db", "db", 0);
+    sim.set_class("b");
+    sim.run_until(|sim| sim.cordoned() == ["a1"]);
+    sim.server.merge(Kind::Machine, "a1", &json!({"metadata": {"labels": {"name": "debug"}}}));
+    sim.run_for(5);
+    assert!(sim.tainted().is_empty());
+    assert!(crate::model::is_selected(sim.server.get(Kind::Node, "a1").unwrap()));
+}
+
+#[test]
 fn fewer_replicas_alone_release_no_host() {
     let mut sim = hosts(2, 1);
     sim.set_class("b");

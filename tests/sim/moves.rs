@@ -85,11 +85,13 @@ fn it_can_be_turned_off() {
 }
 
 #[test]
-fn above_a_hundred_nodes_it_needs_the_fence() {
-    let cluster = |nodes| four_machines_with(App::new("app", 12)).with_cluster_size(nodes);
-    assert!(!roll(&mut cluster(99)).is_empty());
-    assert!(roll(&mut cluster(101)).is_empty());
-    let mut fenced = cluster(101).with_options(|options| options.steering = landfall::plan::Steering::Fence);
+fn with_a_hundred_soft_taints_it_needs_the_fence() {
+    let cluster = |others, effect| four_machines_with(App::new("app", 12)).with_other_nodes(others, effect);
+    assert!(!roll(&mut cluster(95, "PreferNoSchedule")).is_empty());
+    assert!(!roll(&mut cluster(200, "NoExecute")).is_empty());
+    assert!(roll(&mut cluster(99, "PreferNoSchedule")).is_empty());
+    let fence = |options: &mut landfall::plan::Options| options.steering = landfall::plan::Steering::Fence;
+    let mut fenced = cluster(99, "PreferNoSchedule").with_options(fence);
     assert!(!roll(&mut fenced).is_empty());
 }
 
@@ -265,7 +267,7 @@ fn the_counts_survive_a_restart() {
 fn pods_that_miss_the_new_nodes_of_a_large_cluster_get_one_event() {
     for (nodes, events) in [(50, 0), (101, 1)] {
         let mut sim = four_machines_with(App { ignores_soft_taint: true, ..App::new("app", 4) })
-            .with_cluster_size(nodes);
+            .with_other_nodes(nodes, "PreferNoSchedule");
         sim.set_class("b");
         sim.run_for(100);
         sim.restart();

@@ -124,6 +124,24 @@ fn an_orphaning_deletion_keeps_the_children_that_the_garbage_collector_overlooks
 }
 
 #[test]
+fn an_orphaned_set_keeps_machines_that_its_size_does_not_count_yet_and_can_then_be_scaled() {
+    let mut sim = Sim::pool(2, 1, 0);
+    sim.faults.denied = Some(|write| write.kind == Kind::Set && write.body["spec"]["replicas"] == 4);
+    sim.scale(4);
+    sim.run_for(100);
+    assert_eq!(sim.set("a")["spec"]["replicas"], 2);
+    strip(&mut sim, Kind::Set, &json!({"metadata": {"ownerReferences": null}}));
+    sim.server.remove(Kind::Deployment, "web");
+    sim.faults.denied = None;
+    sim.restart();
+    sim.settle();
+    assert_eq!(sim.machines(), ["a1", "a2", "a3", "a4"]);
+    strip(&mut sim, Kind::Set, &json!({"spec": {"replicas": 1}}));
+    sim.settle();
+    assert_eq!(sim.machines().len(), 1);
+}
+
+#[test]
 fn a_set_with_no_deployment_is_a_pool_of_its_own() {
     let mut sim = Sim::empty();
     sim.server.create(Kind::Set, deployment("lone", 3, 0, 0));

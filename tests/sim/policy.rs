@@ -92,7 +92,7 @@ fn a_bad_annotation_holds_the_rollout_and_names_the_field() {
     maxSruge: unknown field `maxSruge`, expected one of `rolling`, `maxSurge`, `maxUnavailable`, `steering`, `move
     steering: unknown variant `fence`, expected one of `Prefer`, `Fence`, `Off`.
     gateTimeout: invalid type: integer `10`, expected a string.
-    gateTimeout: use a duration such as 90s or 1h30m.
+    gateTimeout: "soon" is invalid; use a duration such as 90s or 1h30m.
     maxPoolsDraining: invalid value: integer `0`, expected a nonzero u32.
     rolling: invalid type: string "no", expected a boolean.
     duplicate mapping key `order` is not allowed here at line 2, column 1.

@@ -71,8 +71,10 @@ fn release_removes_its_own_marks_and_nothing_else() {
 
     a_released_pod_is_taken_back(&rig, &hook, &target, &nodes[2]);
 
+    a_preserved_node_keeps_the_providers_annotation(&rig, &hook, &target, &nodes[2]);
+
     in_target.run("release").fails(&["--all-nodes"]);
-    in_target.run("release --all-nodes -n gone").prints(0, &["Nodes unmarked: 1."]);
+    in_target.run("release --all-nodes -n gone").prints(0, &["Nodes unmarked: 2."]);
     assert!(!rig.get(NODE, "stranger").has_taint(keys::FENCE));
 }
 
@@ -87,4 +89,13 @@ fn a_released_pod_is_taken_back(rig: &Rig, hook: &User, target: &str, our_node: 
     let ours = rig.get(POD, "ours");
     assert_eq!((ours.label(keys::POD_TEMPLATE_HASH), ours.label(keys::RELEASED_HASH)), (Some("abc"), None));
     assert_eq!(rig.get(POD, "theirs").label(keys::RELEASED_HASH), Some("abc"));
+}
+
+fn a_preserved_node_keeps_the_providers_annotation(rig: &Rig, hook: &User, target: &str, node: &str) {
+    let until = field("status.currentStatus.preserveExpiryTime", "2099-01-01T00:00:00Z");
+    rig.patch(MACHINE, &format!("{node}/status"), until);
+    for key in [keys::SCALE_DOWN_DISABLED, keys::SCALE_DOWN_DISABLED_BY_US] {
+        rig.annotate(NODE, node, key, "true");
+    }
+    hook.run(&format!("release {target}")).prints(0, &["Nodes unmarked: 0."]);
 }

@@ -127,11 +127,12 @@ impl Sim {
         self.server.all(Kind::Pod).filter(|pod| !is_ready(pod) && !is_deleting(pod)).count()
     }
 
-    /// Adds nodes of no pool that take no pods, until the cluster has this many.
-    pub fn with_cluster_size(mut self, nodes: usize) -> Self {
-        for index in self.server.all(Kind::Node).count()..nodes {
+    /// Adds nodes of no pool that take no pods. Each has a NoSchedule taint, and one with this effect.
+    pub fn with_other_nodes(mut self, count: usize, effect: &str) -> Self {
+        for index in 0..count {
             let mut node = super::node(&format!("other{index}"), "other");
-            node["spec"]["unschedulable"] = true.into();
+            node["spec"]["taints"] =
+                json!([{"key": "a", "effect": "NoSchedule"}, {"key": "b", "effect": effect}]);
             self.server.create(Kind::Node, node);
         }
         self.settled()
