@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::api::{API_VERSION, crd, keys};
-use crate::controller::difference;
+use crate::cluster::patch::difference;
 use crate::plan::first_few;
 
 const MAX_MEBIBYTES: u64 = 8;

@@ -1,6 +1,6 @@
 //! Taking landfall's marks off the nodes, for when no controller will.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
@@ -16,7 +16,7 @@ use super::view::View;
 use crate::api::{duration, keys};
 use crate::cluster::{Answer, Lease, LeaseTiming};
 use crate::controller::encode;
-use crate::model::{Caches, Kind, Machine, Marks, Node, Set};
+use crate::model::{Caches, Kind, Machine, Node, Set};
 use crate::plan::{Action, Edit, first_few};
 
 const TIMING: LeaseTiming = LeaseTiming {
@@ -89,7 +89,7 @@ async fn release(clusters: &Clusters, all_nodes: bool) -> anyhow::Result<()> {
     }
     let (mut nodes, mut sets) = (0, 0);
     if clusters.target.is_some() {
-        let kinds: &[Kind] = if has_crds { &[Kind::Node, Kind::Machine] } else { &[Kind::Node] };
+        let kinds: &[Kind] = if all_nodes { &[Kind::Node] } else { &[Kind::Node, Kind::Machine] };
         nodes = settle(clusters, kinds, |caches| unmark(caches, all_nodes)).await?;
         name_unfinished(clusters, kinds, all_nodes).await?;
     }
@@ -130,13 +130,9 @@ fn take_back(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
 fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
     let is_meant = scope(caches, all_nodes);
     let nodes = caches.nodes.iter().filter(|node| is_meant(&node.name));
-    // The provider sets the autoscaler's annotation on these, and only once.
-    let preserved = caches.machines.iter().filter(|machine| machine.preserved_until.is_some());
-    let preserved: HashSet<_> = preserved.filter_map(Machine::node_name).collect();
-    let kept = |node: &Node| Marks {
-        scale_down_disabled: node.marks.scale_down_disabled && preserved.contains(&*node.name),
-        ..node.indelible_marks()
-    };
+    let machines: HashMap<_, _> =
+        caches.machines.iter().filter_map(|it| Some((it.node_name()?, it))).collect();
+    let kept = |node: &Node| node.indelible_marks(machines.get(&*node.name).copied());
     nodes.filter(|node| node.marks != kept(node)).map(|node| Action::Mark(node, kept(node))).collect()
 }
 
@@ -145,7 +141,7 @@ async fn name_unfinished(clusters: &Clusters, kinds: &[Kind], all_nodes: bool) -
     view.load(kinds).await?;
     let is_meant = scope(&view.caches, all_nodes);
     let nodes =
-        view.caches.nodes.iter().filter(|node| is_meant(&node.name) && node.indelible_marks().selected);
+        view.caches.nodes.iter().filter(|node| is_meant(&node.name) && node.indelible_marks(None).selected);
     match &Vec::from_iter(nodes.map(|node| node.name.clone()))[..] {
         [] => Ok(()),
         names => say(&format!(

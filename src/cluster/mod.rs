@@ -3,6 +3,7 @@
 mod connection;
 mod lease;
 mod pace;
+pub mod patch;
 mod requests;
 mod token;
 mod watch;

@@ -2,11 +2,11 @@
 //! fails if what it was planned from has changed.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::node_patch;
-use super::operations::{add, path, remove, test, unchanged};
 use crate::api::{API_VERSION, Template, keys};
+use crate::cluster::patch::{add, difference, path, remove, test, unchanged};
 use crate::cluster::{Verb, Write};
 use crate::model::{Caches, Kind, Node, Pod, Set};
 use crate::plan::{Action, Edit, NewSet, Target};
@@ -192,15 +192,6 @@ fn merge_patch(target: Target, edit: &Edit, version: Option<&str>) -> Value {
         patch["spec"]["rollbackTo"] = Value::Null;
     }
     patch
-}
-
-/// The merge patch that turns `before` into `after`.
-pub fn difference(before: &Value, after: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
-    Value::Object(removed.chain(changed).collect::<Map<_, _>>())
 }
 
 fn retune(template: &Template, settings: &[&str], version: Option<&str>) -> Value {

@@ -7,11 +7,10 @@ mod interest;
 mod lanes;
 mod ledger;
 mod node_patch;
-pub mod operations;
 mod rhythm;
 mod run;
 
-pub use encode::{difference, encode};
+pub use encode::encode;
 pub use engine::{Engine, Pass};
 pub use ledger::Ticket;
 pub use node_patch::mark;

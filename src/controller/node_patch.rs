@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::operations::{add, path, remove, test, unchanged};
 use crate::api::keys;
+use crate::cluster::patch::{add, path, remove, test, unchanged};
 use crate::model::{Marks, Node, Order, Outcome, Taint};
 
 /// Mostly tests only what it replaces: a node's version changes with every heartbeat. A test for null passes

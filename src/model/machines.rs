@@ -214,6 +214,11 @@ impl Machine {
         self.meta.labels.contains_key(keys::UPDATE_RESULT)
     }
 
+    /// The provider puts the annotations of a rollout on a preserved machine's node, and only once.
+    pub fn holds_autoscaler(&self) -> bool {
+        self.preserved_until.is_some()
+    }
+
     /// By the provider's word.
     pub fn is_available(&self) -> bool {
         !self.meta.is_deleting() && matches!(self.phase, Some(Phase::Running | Phase::Available))

@@ -2,7 +2,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde::{Deserialize, Serialize};
 
 use super::seen::WireCondition;
-use super::{InPlace, Meta, Object, Resources};
+use super::{InPlace, Machine, Meta, Object, Resources};
 use crate::api::{Labels, Truth, keys};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,9 +147,15 @@ impl Node {
 
     /// What stays of its marks when nothing manages it. The provider needs the selection to finish an update, and
     /// a later controller needs it to lift the cordon.
-    pub fn indelible_marks(&self) -> Marks {
+    pub fn indelible_marks(&self, machine: Option<&Machine>) -> Marks {
         let selected = self.marks.selected && (self.update.is_in_doubt() || self.update.is_draining());
-        Marks { selected, candidate: selected && self.marks.candidate, ..Marks::default() }
+        Marks {
+            scale_down_disabled: self.marks.scale_down_disabled
+                && machine.is_some_and(Machine::holds_autoscaler),
+            candidate: selected && self.marks.candidate,
+            selected,
+            ..Marks::default()
+        }
     }
 
     pub fn takes_pods(&self) -> bool {

@@ -10,10 +10,10 @@ use crate::model::{Machine, Meta, Node, Store};
 
 pub fn pools<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
     let mut pools = sort_sets(snapshot);
-    let unowned_nodes = sort_machines(snapshot, &mut pools);
+    let unowned = sort_machines(snapshot, &mut pools);
     pools.iter_mut().for_each(|pool| check_strategy(snapshot, pool));
-    if !unowned_nodes.is_empty() {
-        pools.push(Pool { unowned_nodes, ..Pool::default() });
+    if !unowned.is_empty() {
+        pools.push(Pool { unowned, ..Pool::default() });
     }
     pools
 }
@@ -92,8 +92,8 @@ fn find_current(pool: &Pool) -> Option<usize> {
     active.or_else(|| sets.clone().next()).map(|(index, _)| index)
 }
 
-/// Returns the nodes of the machines that nobody owns or wants.
-fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a Node> {
+/// Returns the machines that nobody owns or wants, with their nodes.
+fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<(&'a Machine, &'a Node)> {
     let nodes = Some(&snapshot.caches.nodes).filter(|nodes| nodes.is_live());
     let places: Vec<_> = (0..pools.len())
         .flat_map(|pool| (0..pools[pool].groups.len()).map(move |group| (pool, group)))
@@ -101,7 +101,7 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
     let by_uid: HashMap<_, _> =
         places.iter().map(|&(p, g)| (&pools[p].groups[g].set.meta.uid, (p, g))).collect();
 
-    let mut unowned_nodes = Vec::new();
+    let mut unowned = Vec::new();
     for (machine, node) in with_nodes(snapshot, nodes) {
         // A node that its provider has let go of is no longer this machine's to mark.
         let node = node.filter(|node| !machine.is_host() || node.is_host_of(&machine.meta));
@@ -122,7 +122,7 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
                 (p, g)
             }
             None => {
-                unowned_nodes.extend(node);
+                unowned.extend(node.map(|node| (machine, node)));
                 let claims = |pool: &&mut Pool| {
                     pool.deployment
                         .is_some_and(|it| selects(&it.meta, pool.goal(), &machine.meta) == Some(true))
@@ -143,7 +143,7 @@ fn sort_machines<'a>(snapshot: &Snapshot<'a>, pools: &mut [Pool<'a>]) -> Vec<&'a
             pools[p].current == Some(g) && machine.runs_class().is_none_or(|it| it == set.class_name());
         pools[p].groups[g].members.push(Member { machine, set, node, serves, is_wanted, preservation: None });
     }
-    unowned_nodes
+    unowned
 }
 
 /// Some clouds name nodes for their addresses, so a name can pass from a dying machine to a new one.

@@ -6,10 +6,10 @@
 use ahash::HashSet;
 
 use super::gate::Gate;
-use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Wait};
+use super::{Action, Context, Draft, Goal, Group, Member, Note, Pool, Strategy, Target, Wait};
 use super::{autoscaler, canary, failures, forced, freeze, halt, rolling, victims, window};
 use crate::api::{Phase, keys};
-use crate::model::{Cause, Deployment, Meta};
+use crate::model::{Cause, Deployment, Meta, Set};
 
 const MAX_CREATES: usize = 100;
 
@@ -119,14 +119,17 @@ pub fn keep_lone_set<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
         let Ok(goal) = &group.goal else { continue };
         if group.set.meta.annotation(keys::DESIRED_REPLICAS).is_none() {
             trim(&group.members, goal.replicas, &HashSet::default(), draft);
-            continue;
+        } else {
+            set_free(group, draft);
         }
-        // Its size was a deployment's record, which may lag. From now on it is an order.
-        [keys::DESIRED_REPLICAS, keys::MAX_REPLICAS]
-            .into_iter()
-            .for_each(|key| draft.annotate(group.set, key, None));
-        draft.scale(group.set, goal.replicas.max(kept(&group.members, draft)));
     }
+}
+
+/// The size that a deployment has left is a record, which may lag. From now on it is an order.
+fn set_free<'a>(group: &Group<'a>, draft: &mut Draft<'a>) {
+    let set = group.set;
+    [keys::DESIRED_REPLICAS, keys::MAX_REPLICAS].into_iter().for_each(|key| draft.annotate(set, key, None));
+    scale(set, set.replicas().max(kept(&group.members, draft)), set.into(), draft);
 }
 
 /// Keeps each set at the size that it last had. A typo in a deployment must not end repairs.
@@ -227,16 +230,20 @@ fn record_size<'a>(
     draft: &mut Draft<'a>,
 ) {
     let set = group.set;
-    if replicas != set.replicas() {
-        let way = if replicas > set.replicas() { "up" } else { "down" };
-        let message = format!("Scaled {way} machine set {} to {replicas}.", set.meta.name);
-        draft.scale(set, replicas);
-        draft.note(set, Note::new(deployment, "ScalingMachineSet", message).routine());
-    }
+    scale(set, replicas, deployment.into(), draft);
     if replicas > 0 || set.replicas() > 0 {
         for (key, value) in size_annotations(goal) {
             draft.annotate(set, key, Some(&value));
         }
+    }
+}
+
+fn scale<'a>(set: &'a Set, replicas: usize, owner: Target<'a>, draft: &mut Draft<'a>) {
+    if replicas != set.replicas() {
+        let way = if replicas > set.replicas() { "up" } else { "down" };
+        let message = format!("Scaled {way} machine set {} to {replicas}.", set.meta.name);
+        draft.scale(set, replicas);
+        draft.note(set, Note::new(owner, "ScalingMachineSet", message).routine());
     }
 }
 

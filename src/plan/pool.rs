@@ -27,8 +27,8 @@ pub struct Pool<'a> {
     pub groups: Vec<Group<'a>>,
     /// Children to adopt, each with its new owner, and children to release.
     pub transfers: Vec<(Target<'a>, Option<Target<'a>>)>,
-    /// The nodes of machines that no set owns. Only the last pool, which has nothing else, has any.
-    pub unowned_nodes: Vec<&'a Node>,
+    /// The machines that no set owns, with their nodes. Only the last pool, which has nothing else, has any.
+    pub unowned: Vec<(&'a Machine, &'a Node)>,
     /// When the last machine came that its deployment selects and no set does.
     pub newest_stray: Option<Timestamp>,
     /// Its place in `groups`.

@@ -9,7 +9,8 @@ pub fn mark<'a>(cx: &Context<'a>, pool: &Pool<'a>, draft: &mut Draft<'a>) {
     if !cx.caches.nodes.is_live() || (draft.unsettled && pool.current().is_none()) {
         return;
     }
-    let mut changes: Vec<_> = pool.unowned_nodes.iter().map(|node| (*node, node.indelible_marks())).collect();
+    let unowned = pool.unowned.iter().map(|&(machine, node)| (node, node.indelible_marks(Some(machine))));
+    let mut changes: Vec<_> = unowned.collect();
     let rule = Rule::new(cx, pool, draft.fence);
     // Once a pool is being deleted, nothing is gained by unmarking nodes that are about to go.
     let is_going = |group: &Group| group.set.meta.is_deleting() && pool.current().is_none();
@@ -88,12 +89,10 @@ impl<'p, 'a> Rule<'p, 'a> {
         let is_waiting = if pool.current().is_some() { !member.is_wanted } else { node.marks.candidate };
         // A value that a user has set is the user's, now and at the end.
         let is_users = !node.marks.scale_down_disabled && node.scale_down_disabled.is_some();
-        // The provider sets the same two annotations on a preserved machine's node, and only once.
-        let is_preserved = member.machine.preserved_until.is_some();
         Marks {
             soft_taint,
             fence: soft_taint && self.fence,
-            scale_down_disabled: (self.holds_autoscaler || is_preserved) && !is_users,
+            scale_down_disabled: (self.holds_autoscaler || member.machine.holds_autoscaler()) && !is_users,
             candidate: selected || (is_waiting && pool.is_in_place() && pool.policy.rules.rolling),
             selected,
         }

@@ -141,7 +141,7 @@ impl PoolMetrics {
         self.desired.with_label_values(&[name]).add(desired as i64);
         let marked = |mark, has: fn(Marks) -> bool| {
             // A preserved machine's node keeps a mark at rest, which is no cause for an alert.
-            let members = pool.members().filter(|member| member.machine.preserved_until.is_none());
+            let members = pool.members().filter(|member| !member.machine.holds_autoscaler());
             let count = members.filter(|member| member.node.is_some_and(|node| has(node.marks))).count();
             self.marked.with_label_values(&[name, mark]).add(count as i64);
         };

@@ -9,7 +9,8 @@ use super::request::{Request, Write};
 use super::upgrade::Upgrade;
 use super::world::World;
 use crate::api::{Phase, keys};
-use crate::controller::{mark, operations};
+use crate::cluster::patch::{path, remove};
+use crate::controller::mark;
 use crate::model::{Marks, Meta, Object, Outcome, Readable};
 use crate::provider::clock::Clock;
 use crate::provider::machine::{Machine, Notes, Status, UPDATE_TIMEOUT};
@@ -173,7 +174,7 @@ fn drop_handshake(node: &Node) -> Option<Write> {
 /// The marks go with the claim, since the controller leaves the node alone from then on.
 fn unclaim(world: &World, Node { base: node, .. }: &Node) -> Write {
     let unmark = mark(node, Marks::default(), world.fleet.nodes.version(&node.name));
-    let unclaim = operations::remove(&operations::path("annotations", keys::HOST_OF));
+    let unclaim = remove(&path("annotations", keys::HOST_OF));
     let patch = unmark.as_array().into_iter().flatten().cloned().chain(unclaim).collect();
     Write::Own(Request::Unclaim(node.name.clone(), patch))
 }

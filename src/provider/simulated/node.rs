@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::class::Spec;
 use crate::api::{Labels, keys};
-use crate::controller::difference;
+use crate::cluster::patch::difference;
 use crate::model::Taint;
 use crate::provider::machine::Machine;
 use crate::provider::node::Node;

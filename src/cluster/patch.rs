@@ -1,6 +1,6 @@
-//! The operations of a JSON Patch.
+//! Building patches: the operations of a JSON Patch, and a merge patch.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 pub fn test(path: &str, value: impl Into<Value>) -> Value {
     json!({"op": "test", "path": path, "value": value.into()})
@@ -23,4 +23,13 @@ pub fn unchanged(version: Option<&str>) -> Value {
 /// The path of a label or an annotation.
 pub fn path(map: &str, key: &str) -> String {
     format!("/metadata/{map}/{}", key.replace('/', "~1"))
+}
+
+/// The merge patch that turns `before` into `after`.
+pub fn difference(before: &Value, after: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
+    Value::Object(removed.chain(changed).collect::<Map<_, _>>())
 }
