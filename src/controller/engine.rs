@@ -29,7 +29,7 @@ pub struct Engine {
     interest: Interest,
     /// A machine is due, and waits only for taints or a list.
     is_starting: bool,
-    /// The machines and nodes lie among what is left of a rollout's pods.
+    /// The caches lie among what is left of a rollout's pods.
     is_scattered: bool,
     stale_machines: u64,
 }

@@ -154,9 +154,11 @@ impl Caches {
         self.classes.get(name).is_some_and(|class| !class.deleting)
     }
 
-    /// Copies the machines and nodes. Those made during a rollout lie among its pods, and keep their pages in use.
+    /// Copies what a rollout has made or changed. That lies among its pods, and would keep their pages in use.
     pub fn repack(&mut self) {
-        (self.machines, self.nodes) = memory::on_fresh_pages(|| (self.machines.copy(), self.nodes.copy()));
+        let Self { deployments, sets, machines, nodes, .. } = self;
+        (*deployments, *sets, *machines, *nodes) =
+            memory::on_fresh_pages(|| (deployments.copy(), sets.copy(), machines.copy(), nodes.copy()));
     }
 
     fn store_pod(
