@@ -76,7 +76,9 @@ fn sort_sets<'a>(snapshot: &Snapshot<'a>) -> Vec<Pool<'a>> {
     }
     for pool in &mut pools {
         // A typo in a policy must not shrink the pool to a smaller surge.
-        if let (Some(_), Some(Ok(goal))) = (&pool.policy.error, &mut pool.checked) {
+        if let (Some(_), Some(Ok(goal))) = (&pool.policy.error, &mut pool.checked)
+            && goal.inherits_surge
+        {
             goal.surge =
                 pool.groups.iter().filter_map(|group| group.set.last_surge()).fold(goal.surge, usize::max);
         }

@@ -21,6 +21,8 @@ pub struct Goal<'a> {
     pub labels: Labels,
     pub strategy: Strategy,
     pub surge: usize,
+    /// It comes from the policy.
+    pub inherits_surge: bool,
     pub unavailable: usize,
     pub paused: bool,
     pub history_limit: Option<usize>,
@@ -76,6 +78,8 @@ impl<'a> Goal<'a> {
             ));
         }
         let rules = &policy.rules;
+        let inherits_surge = strategy == Strategy::RollingUpdate
+            && asked.rolling_update.as_ref().is_none_or(|own| own.max_surge.is_none());
         let (surge, unavailable) = match strategy {
             Strategy::Recreate => (0, 0),
             Strategy::RollingUpdate => {
@@ -107,6 +111,7 @@ impl<'a> Goal<'a> {
             strategy,
             // The operator selects among the machines that there are.
             surge: if strategy == (Strategy::InPlaceUpdate { is_manual: true }) { 0 } else { surge },
+            inherits_surge,
             unavailable,
             paused: spec.paused == Some(true),
             history_limit: count("revisionHistoryLimit", spec.revision_history_limit)?,
@@ -152,6 +157,7 @@ impl<'a> Goal<'a> {
             labels,
             strategy: Strategy::Recreate,
             surge: 0,
+            inherits_surge: false,
             unavailable: 0,
             paused: false,
             history_limit: None,

@@ -57,6 +57,17 @@ fn an_annotation_reads_the_same_however_it_is_typed() {
 }
 
 #[test]
+fn a_deployments_own_surge_binds_under_a_bad_policy() {
+    let mut sim = Sim::pool(4, 3, 0);
+    sim.set_class("b");
+    sim.run_for(5);
+    sim.annotate(Kind::Deployment, "web", keys::POLICY, "typo: 1");
+    sim.edit(json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 1}}}}));
+    sim.run_for(5);
+    assert_eq!(sim.machines().len(), 5);
+}
+
+#[test]
 fn a_bad_annotation_holds_the_rollout_and_names_the_field() {
     let huge = " ".repeat(20_000);
     let window = |fields: &str| format!("windows: [{{duration: 1h, {fields}}}]");

@@ -41,7 +41,9 @@ fn no_annotation_breaks_an_invariant_or_holds_up_another_pool() {
         let mut inputs = String::new();
         for _ in 0..8 {
             let (kind, key, good) = pick(rng, ANNOTATIONS);
-            let (object, text) = (rng.choice(sim.server.list(kind)).unwrap(), damage(rng, good));
+            // A list of machines to delete can leave no node.
+            let Some(object) = rng.choice(sim.server.list(kind)) else { continue };
+            let text = damage(rng, good);
             inputs += &format!("{} {key}: {text}\n", name(&object));
             let _input = Input(&inputs);
             sim.annotate(kind, name(&object), key, &text);

@@ -170,6 +170,7 @@ pub fn before_write(server: &Server, write: &Write, intent: &Intent) {
     let is_halted = |set: &Value| text(&set["metadata"]["annotations"][keys::ROLLOUT]).contains("halt");
     if !displaces
         || intent.steering == Steering::Off
+        || text(&pool.object["metadata"]["annotations"][keys::POLICY]).contains("Off")
         || pool.recreates()
         || server.all(Kind::Set).any(is_halted)
     {
@@ -201,14 +202,15 @@ pub fn after_write(server: &Server, write: &Write, before: Option<&Value>, inten
     let Some(before) = before else {
         let is_going =
             |machine| is_deleting(machine) || phase(machine) == "Failed" || pool.is_unwanted(machine);
+        // One that is being updated may have changed sets since the plan was made.
+        let is_settled = |machine: &&Value| !server.get(Kind::Node, name(machine)).is_some_and(is_selected);
         // No part of a bad spec applies. Each set is kept at the size that it last had.
         if pool.object["spec"]["revisionHistoryLimit"] == -1 {
             let set = owner(&write.body);
-            let kept = pool.machines().filter(|machine| owner(machine) == set && !is_going(machine)).count();
+            let kept =
+                pool.machines().filter(is_settled).filter(|it| owner(it) == set && !is_going(it)).count();
             return assert!(kept <= intent.sizes[set], "{kept} machines are above the size of {set}");
         }
-        // One that is being updated may have changed sets since the plan was made.
-        let is_settled = |machine: &&Value| !server.get(Kind::Node, name(machine)).is_some_and(is_selected);
         let is_mixed =
             pool.machines().filter(is_settled).any(|it| pool.revision_of(it) != class_of(&write.body));
         let may_surge = is_mixed || !pool.machines().all(|machine| is_settled(&machine));
