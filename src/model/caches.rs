@@ -207,7 +207,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::{OwnerKind, Replicas};
+    use crate::model::{OwnerKind, Replicas, Resources};
 
     fn any_change<T: Object>(rng: &mut fastrand::Rng, mut object: Value) -> Change<Seen<T>> {
         object["metadata"]["name"] = rng.u8(..6).to_string().into();
@@ -260,7 +260,14 @@ mod tests {
             }
             let here = || pods.iter().filter(|pod| pod.node.as_deref() == Some("n"));
             assert!(here().eq(census.on("n").iter().map(Arc::as_ref)));
-            assert_eq!(census.load("n").ready, here().filter(|pod| pod.is_ready()).count());
+            let (load, residents) = (census.load("n"), || here().filter(|pod| pod.is_resident()));
+            let covered = || residents().filter(|pod| pod.is_under_budgets()).map(|pod| pod.budgets.len());
+            let mut used = Resources::default();
+            residents().for_each(|pod| used.add(&pod.shape.requests));
+            assert_eq!((&load.used, load.ready), (&used, here().filter(|pod| pod.is_ready()).count()));
+            assert_eq!([load.residents, load.created.len()], [residents().count(); 2]);
+            assert_eq!(load.budgets.len(), covered().sum::<usize>());
+            assert_eq!(load.overlaps, covered().filter(|budgets| *budgets > 1).count());
             assert!(census.stranded().eq(pods.iter().filter(|pod| pod.is_stranded())));
             let count = |is: fn(&Pod) -> bool| {
                 pods.iter().filter(|pod| pod.owner_of(OwnerKind::Replicated).is_some() && is(pod)).count()

@@ -1,7 +1,7 @@
 //! The pods by node and by owner. It follows each change, so that no pass has to look at every pod.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 use ahash::HashMap;
 use jiff::Timestamp;
@@ -31,8 +31,7 @@ pub struct Replicas {
 struct Tenants {
     /// In the order of their ids.
     pods: Vec<Arc<Pod>>,
-    /// Added up when it is first asked for after a change.
-    load: OnceLock<Load>,
+    load: Load,
 }
 
 /// The sum of one node's pods.
@@ -44,8 +43,8 @@ pub struct Load {
     pub ready: usize,
     /// The budgets that the residents are under.
     pub budgets: Vec<BudgetNumber>,
-    /// A resident is under more than one.
-    pub has_overlap: bool,
+    /// The residents that are under more than one.
+    pub overlaps: usize,
     /// When each pod that holds a drain was created, earliest first.
     pub created: Vec<Timestamp>,
     pub daemons: Vec<Arc<Pod>>,
@@ -72,11 +71,8 @@ impl Census {
     }
 
     pub fn load(&self, node: &str) -> &Load {
-        static NONE: OnceLock<Load> = OnceLock::new();
-        match self.nodes.get(node) {
-            Some(Tenants { pods, load }) => load.get_or_init(|| Load::of(pods)),
-            None => NONE.get_or_init(Load::default),
-        }
+        static NONE: LazyLock<Load> = LazyLock::new(Load::default);
+        self.nodes.get(node).map_or(&NONE, |tenants| &tenants.load)
     }
 
     pub fn replicas(&self, owner: &str) -> Replicas {
@@ -95,12 +91,12 @@ impl Census {
         if let Some(node) = &pod.node {
             let Tenants { pods, load } = self.nodes.entry(node.clone()).or_default();
             pods.insert(pods.partition_point(|other| other.id < pod.id), Arc::clone(pod));
-            load.take();
+            load.count(pod, Way::In);
         }
         let entry = || (pod.id.clone(), Arc::clone(pod));
         self.stranded.extend(pod.is_stranded().then(entry));
         self.released.extend(pod.released().map(|_| entry()));
-        self.count(pod, usize::strict_add);
+        self.count(pod, Way::In);
     }
 
     fn remove(&mut self, pod: &Arc<Pod>) {
@@ -108,22 +104,22 @@ impl Census {
             && let Some(Tenants { pods, load }) = self.nodes.get_mut(node)
         {
             pods.retain(|other| !Arc::ptr_eq(other, pod));
-            load.take();
+            load.count(pod, Way::Out);
             if pods.is_empty() {
                 self.nodes.remove(node);
             }
         }
         self.stranded.remove(&pod.id);
         self.released.remove(&pod.id);
-        self.count(pod, usize::strict_sub);
+        self.count(pod, Way::Out);
     }
 
-    fn count(&mut self, pod: &Pod, with: fn(usize, usize) -> usize) {
+    fn count(&mut self, pod: &Pod, way: Way) {
         let Some(owner) = pod.owner_of(OwnerKind::Replicated) else { return };
         let replicas = self.owners.entry(owner.into()).or_default();
-        replicas.live = with(replicas.live, pod.is_resident().into());
-        replicas.ready = with(replicas.ready, (pod.is_ready() && !pod.evicted).into());
-        replicas.unschedulable = with(replicas.unschedulable, pod.is_stranded().into());
+        way.tally(&mut replicas.live, pod.is_resident());
+        way.tally(&mut replicas.ready, pod.is_ready() && !pod.evicted);
+        way.tally(&mut replicas.unschedulable, pod.is_stranded());
         if *replicas == Replicas::default() {
             self.owners.remove(owner);
         }
@@ -131,25 +127,45 @@ impl Census {
 }
 
 impl Load {
-    fn of(pods: &[Arc<Pod>]) -> Self {
-        let mut load = Self::default();
-        for pod in pods {
-            if pod.stage != Stage::Finished {
-                load.used.add(&pod.shape.requests);
-            }
-            if pod.is_resident() {
-                load.residents += 1;
-                load.ready += usize::from(pod.is_ready());
-                if pod.is_under_budgets() {
-                    load.budgets.extend(&pod.budgets);
-                    load.has_overlap |= pod.budgets.len() > 1;
-                }
-            }
-            load.created.extend(pod.holds_drain().then_some(pod.created));
-            load.daemons.extend(pod.owner_of(OwnerKind::DaemonSet).map(|_| Arc::clone(pod)));
-            load.loners.extend(pod.shape.prefers_apart.then(|| Arc::clone(pod)));
+    fn count(&mut self, pod: &Arc<Pod>, way: Way) {
+        match way {
+            _ if pod.stage == Stage::Finished => {}
+            Way::In => self.used.add(&pod.shape.requests),
+            Way::Out => self.used.subtract(&pod.shape.requests),
         }
-        load.created.sort_unstable();
-        load
+        let budgets = if pod.is_resident() && pod.is_under_budgets() { &pod.budgets[..] } else { &[] };
+        way.tally(&mut self.residents, pod.is_resident());
+        way.tally(&mut self.ready, pod.is_resident() && pod.is_ready());
+        way.tally(&mut self.overlaps, budgets.len() > 1);
+        way.list(&mut self.budgets, budgets.iter().copied());
+        way.list(&mut self.created, pod.holds_drain().then_some(pod.created));
+        way.list(&mut self.daemons, pod.owner_of(OwnerKind::DaemonSet).map(|_| Arc::clone(pod)));
+        way.list(&mut self.loners, pod.shape.prefers_apart.then(|| Arc::clone(pod)));
+        self.created.sort_unstable();
+    }
+}
+
+/// Whether a pod is counted in or out.
+#[derive(Clone, Copy)]
+enum Way {
+    In,
+    Out,
+}
+
+impl Way {
+    fn tally(self, count: &mut usize, counts: bool) {
+        *count = match self {
+            Self::In => count.strict_add(counts.into()),
+            Self::Out => count.strict_sub(counts.into()),
+        };
+    }
+
+    fn list<T: PartialEq>(self, list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+        for item in items {
+            match self {
+                Self::In => list.push(item),
+                Self::Out => _ = list.iter().position(|each| *each == item).map(|index| list.remove(index)),
+            }
+        }
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Workloads<'a> {
         let holds =
             |budgets: &[BudgetNumber]| !stuck.is_empty() && budgets.iter().any(|it| stuck.contains(it));
         let load = self.load(member.node);
-        let pods = (load.has_overlap || holds(&load.budgets)).then(|| self.residents(member));
+        let pods = (load.overlaps > 0 || holds(&load.budgets)).then(|| self.residents(member));
         let suspects =
             pods.into_iter().flatten().filter(move |it| it.budgets.len() > 1 || holds(&it.budgets));
         suspects.filter_map(|pod| Some((pod, self.hindrance(pod)?)))
