@@ -1,6 +1,6 @@
 //! Taking landfall's marks off the nodes, for when no controller will.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
@@ -16,7 +16,7 @@ use super::view::View;
 use crate::api::{duration, keys};
 use crate::cluster::{Answer, Lease, LeaseTiming};
 use crate::controller::encode;
-use crate::model::{Caches, Kind, Machine, Node, Set};
+use crate::model::{Caches, Kind, Machine, Marks, Node, Set};
 use crate::plan::{Action, Edit, first_few};
 
 const TIMING: LeaseTiming = LeaseTiming {
@@ -115,33 +115,50 @@ async fn has_released(clusters: &Clusters) -> anyhow::Result<bool> {
     Ok(view.caches.sets.iter().any(|set| set.record.as_ref().is_some_and(|record| record.has_released)))
 }
 
-/// Tells by its name whether a node is meant.
-fn scope(caches: &Caches, all_nodes: bool) -> impl Fn(&str) -> bool {
-    let ours: HashSet<_> = caches.machines.iter().filter_map(Machine::node_name).collect();
-    move |node| all_nodes || ours.contains(node)
+/// The nodes that are meant.
+struct Scope<'a> {
+    all_nodes: bool,
+    /// By the names of their nodes.
+    machines: HashMap<&'a str, &'a Machine>,
+}
+
+impl<'a> Scope<'a> {
+    fn new(caches: &'a Caches, all_nodes: bool) -> Self {
+        let machines = caches.machines.iter().filter_map(|it| Some((it.node_name()?, it))).collect();
+        Self { all_nodes, machines }
+    }
+
+    fn has(&self, node: &str) -> bool {
+        self.all_nodes || self.machines.contains_key(node)
+    }
+
+    fn kept_marks(&self, node: &Node) -> Marks {
+        node.indelible_marks(self.machines.get(&*node.name).copied())
+    }
 }
 
 fn take_back(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
-    let is_meant = scope(caches, all_nodes);
+    let scope = Scope::new(caches, all_nodes);
     let released = caches.pods.iter().filter(|pod| pod.shape.labels.contains_key(keys::RELEASED_HASH));
-    released.filter(|pod| pod.node.as_deref().is_some_and(&is_meant)).map(Action::TakeBack).collect()
+    released
+        .filter(|pod| pod.node.as_deref().is_some_and(|node| scope.has(node)))
+        .map(Action::TakeBack)
+        .collect()
 }
 
 fn unmark(caches: &Caches, all_nodes: bool) -> Vec<Action<'_>> {
-    let is_meant = scope(caches, all_nodes);
-    let nodes = caches.nodes.iter().filter(|node| is_meant(&node.name));
-    let machines: HashMap<_, _> =
-        caches.machines.iter().filter_map(|it| Some((it.node_name()?, it))).collect();
-    let kept = |node: &Node| node.indelible_marks(machines.get(&*node.name).copied());
-    nodes.filter(|node| node.marks != kept(node)).map(|node| Action::Mark(node, kept(node))).collect()
+    let scope = Scope::new(caches, all_nodes);
+    let nodes = caches.nodes.iter().filter(|node| scope.has(&node.name));
+    let wanted = nodes.map(|node| (node, scope.kept_marks(node)));
+    wanted.filter(|(node, kept)| node.marks != *kept).map(|(node, kept)| Action::Mark(node, kept)).collect()
 }
 
 async fn name_unfinished(clusters: &Clusters, kinds: &[Kind], all_nodes: bool) -> anyhow::Result<()> {
     let mut view = View::new(clusters);
     view.load(kinds).await?;
-    let is_meant = scope(&view.caches, all_nodes);
+    let scope = Scope::new(&view.caches, all_nodes);
     let nodes =
-        view.caches.nodes.iter().filter(|node| is_meant(&node.name) && node.indelible_marks(None).selected);
+        view.caches.nodes.iter().filter(|node| scope.has(&node.name) && scope.kept_marks(node).selected);
     match &Vec::from_iter(nodes.map(|node| node.name.clone()))[..] {
         [] => Ok(()),
         names => say(&format!(

@@ -162,8 +162,10 @@ pub fn aim<'a>(cx: &Context, pool: &Pool<'a>, draft: &mut Draft<'a>) {
             continue;
         }
         // An agent that has timed out may yet finish what it was told first.
-        let node = member.node.filter(|node| node.update.outcome.is_some() || !node.update.has_begun());
-        let Some(order) = node.and_then(|_| order(cx, pool, member, draft)) else { continue };
+        if member.node.is_some_and(|node| node.update.has_begun() && node.update.outcome.is_none()) {
+            continue;
+        }
+        let Some(order) = order(cx, pool, member, draft) else { continue };
         let is_due = match (member.progress(), member.order()) {
             (Some(Progress::Draining | Progress::Failed), Some(old)) => old.attempt != order.attempt,
             (Some(Progress::Draining), None) => true,

@@ -26,8 +26,9 @@ pub fn queue<'p, 'a>(
     if !cx.caches.nodes.is_live() {
         return Queue { due: Vec::new(), later: victims };
     }
-    let Window { mut slots, mut spare_serving, is_busy, peers } = Window::of(cx, pool, goal, draft);
     let control_plane_is_next = control_plane_is_next(pool);
+    let Window { mut slots, mut spare_serving, is_busy, peers } =
+        Window::of(cx, pool, goal, control_plane_is_next, draft);
     if control_plane_is_next {
         victims.sort_by_key(|victim| !victim.is_control_plane());
     }
@@ -64,7 +65,7 @@ struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    fn of(cx: &Context<'a>, pool: &Pool, goal: &Goal, draft: &Draft) -> Self {
+    fn of(cx: &Context<'a>, pool: &Pool, goal: &Goal, control_plane_is_next: bool, draft: &Draft) -> Self {
         let members = pool.members().filter(|member| draft.keeps(member));
         let selected =
             pool.members().filter(|it| it.is_selected() && (draft.keeps(it) || it.machine.is_host()));
@@ -74,7 +75,7 @@ impl<'a> Window<'a> {
         let size = goal.budget().saturating_sub(unreachable).min(goal.wave());
         let serving = members.clone().filter(|member| member.serves).count();
 
-        let (slots, serving, peers) = if control_plane_is_next(pool) {
+        let (slots, serving, peers) = if control_plane_is_next {
             // Those of other pools, and of none, are part of the same quorum.
             let peers = cx.caches.nodes.iter().filter(|node| node.is_control_plane());
             let peers: Vec<_> = peers.filter(|node| !node.is_ready() || node.marks.selected).collect();

@@ -61,7 +61,7 @@ fn a_deployments_own_surge_binds_under_a_bad_policy() {
     let mut sim = Sim::pool(4, 3, 0);
     sim.set_class("b");
     sim.run_for(5);
-    sim.annotate(Kind::Deployment, "web", keys::POLICY, "typo: 1");
+    sim.set_policy("typo: 1");
     sim.edit(json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 1}}}}));
     sim.run_for(5);
     assert_eq!(sim.machines().len(), 5);
